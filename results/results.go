@@ -1,0 +1,123 @@
+// Package results holds what a run measured, and reads and writes the folder that stores it.
+package results
+
+// Version is the version of the stored format and of the JSON report.
+const Version = 1
+
+// Results is what one run, or several merged runs, measured. Its JSON form is the stored format.
+type Results struct {
+	Version int `json:"version"`
+	GPU     GPU `json:"gpu"`
+	// Complete is false when a dispatch was launched and its counts never arrived.
+	Complete bool `json:"complete"`
+	// Notes say, in plain words, why the results are incomplete.
+	Notes   []string  `json:"notes,omitempty"`
+	Command []string  `json:"command,omitempty"`
+	Tools   []string  `json:"tools,omitempty"`
+	Kernels []Kernel  `json:"kernels"`
+	Errors  []Error   `json:"errors"`
+	Skipped []Skipped `json:"skipped"`
+}
+
+// GPU names the device that ran the kernels.
+type GPU struct {
+	Target  string `json:"target"`
+	Virtual bool   `json:"virtual"`
+}
+
+// Kernel sums every finished dispatch of the kernels that have one name.
+type Kernel struct {
+	Name       string `json:"name"`
+	Dispatches uint64 `json:"dispatches"`
+	Waves      uint64 `json:"waves"`
+	// Instructions counts the original instructions that waves executed, callees included.
+	// It is 0 when no tool counted them.
+	Instructions uint64 `json:"instructions"`
+	// CodeObjects identifies, by content, each code object that supplied a kernel of this name.
+	CodeObjects []string `json:"code_objects,omitempty"`
+	Blocks      []Block  `json:"blocks"`
+	Opcodes     []Opcode `json:"opcodes,omitempty"`
+	Cost        *Cost    `json:"cost,omitempty"`
+	// UncountedCalls counts calls that left for code in another code object.
+	UncountedCalls uint64 `json:"uncounted_calls,omitempty"`
+}
+
+// Block is a run of instructions that waves enter only at the top and leave only at the bottom.
+type Block struct {
+	// Address is that of the first instruction, in the original code object.
+	Address      uint64 `json:"address"`
+	Instructions int    `json:"instructions"`
+	// Executions counts one for each time a wave entered the block, whatever its lanes.
+	Executions uint64 `json:"executions"`
+	File       string `json:"file"`
+	Line       int    `json:"line"`
+	// Function is the symbol that holds the block: the kernel, or one that it calls.
+	Function string `json:"function,omitempty"`
+	// CodeObject is the entry of Kernel.CodeObjects that holds the block.
+	CodeObject string `json:"code_object,omitempty"`
+	// Lanes is the wave size, given along with ActiveLanes.
+	Lanes int `json:"lanes,omitempty"`
+	// ActiveLanes sums the lanes that were on at each entry. It is nil when not measured.
+	ActiveLanes *uint64 `json:"active_lanes,omitempty"`
+	// Splits counts the executions in which the block's branch sent a wave's lanes both ways.
+	// It is nil when not measured.
+	Splits *uint64 `json:"splits,omitempty"`
+}
+
+// Executed returns how many instructions waves executed in the block.
+func (b *Block) Executed() uint64 { return b.Executions * uint64(b.Instructions) }
+
+// Opcode counts the executions of one mnemonic.
+type Opcode struct {
+	Mnemonic   string `json:"mnemonic"`
+	Unit       string `json:"unit"`
+	Executions uint64 `json:"executions"`
+}
+
+// Cost is what instrumenting did to a kernel's resources.
+type Cost struct {
+	VGPRs Change `json:"vgprs"`
+	SGPRs Change `json:"sgprs"`
+	// Scratch is in bytes per lane.
+	Scratch Change `json:"scratch"`
+	// Occupancy is in waves per SIMD.
+	Occupancy Change `json:"occupancy"`
+}
+
+// Change is a figure before and after instrumenting.
+type Change struct {
+	Before int `json:"before"`
+	After  int `json:"after"`
+}
+
+// Error is something that a kernel did wrong at one place, Count times.
+type Error struct {
+	Kind   string `json:"kind"`
+	Kernel string `json:"kernel"`
+	Access string `json:"access,omitempty"`
+	Bytes  int    `json:"bytes,omitempty"`
+	File   string `json:"file"`
+	Line   int    `json:"line"`
+	Count  uint64 `json:"count"`
+	// Address is that of the instruction, in the original code object.
+	Address uint64 `json:"address,omitempty"`
+	// Detail describes the first occurrence.
+	Detail string `json:"detail,omitempty"`
+}
+
+// Skipped is a kernel that was selected but ran uninstrumented.
+type Skipped struct {
+	Kernel string `json:"kernel"`
+	Reason string `json:"reason"`
+}
+
+// New returns complete results that hold nothing yet.
+func New(gpu GPU) *Results {
+	return &Results{Version: Version, GPU: gpu, Complete: true}
+}
+
+// MarkIncomplete records that counts are missing, and why.
+func (r *Results) MarkIncomplete(why string) {
+	r.Complete = false
+	r.Notes = union(r.Notes, why)
+}
