@@ -1,0 +1,37 @@
+package judge
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/wavegraft/wavegraft/internal/testkit"
+)
+
+func TestFaultsAreFoundAndTheirTwinsPass(t *testing.T) {
+	for i, c := range Cases {
+		targets := strings.Fields(c.Targets)
+		if !testkit.Full() {
+			targets = targets[i%len(targets):][:1]
+		}
+		for _, target := range targets {
+			t.Run(c.Name+"/"+target, func(t *testing.T) {
+				t.Parallel()
+				v := Check(t, Kernel(t, target, c.Faulty()))
+				if v.Clean() || !regexp.MustCompile("(?m)^"+c.Finding).MatchString(v.Output) {
+					t.Errorf("want /%s/, got\n%s", c.Finding, v.Output)
+				}
+				if got := len(v.Findings()); got != v.Hazards+v.Waits {
+					t.Errorf("%d findings parsed from\n%s", got, v.Output)
+				}
+				WantClean(t, Kernel(t, target, c.Corrected()))
+			})
+		}
+	}
+}
+
+func TestOtherFilesAreRefused(t *testing.T) {
+	if _, err := run(lifter(t), []byte("no ELF"), t.TempDir()); err == nil || !strings.Contains(err.Error(), "judge: ") {
+		t.Errorf("got %v", err)
+	}
+}
