@@ -7,9 +7,10 @@ const MaxGroupSize = 1024
 type Usage struct {
 	Lanes        int // 0 means the processor's default
 	VGPRs, AGPRs int
-	SGPRs        int // VCC, the xnack mask and flat scratch included
-	LDS          int // bytes per workgroup
-	GroupSize    int // work-items; 0 means MaxGroupSize
+	SGPRs        int  // VCC, the xnack mask and flat scratch included
+	LDS          int  // bytes per workgroup
+	GroupSize    int  // most work-items in a workgroup; 0 means MaxGroupSize
+	ExactGroup   bool // every workgroup has GroupSize work-items
 	WGPMode      bool
 }
 
@@ -37,7 +38,7 @@ func (p *Processor) VGPRsForOccupancy(lanes, waves int) int {
 	return min(p.perWave(p.vectorFile, lanes)/max(waves, 1)/block*block, p.vectorLimit)
 }
 
-// Occupancy returns how many such waves a SIMD holds at once, as LLVM computes it.
+// Occupancy returns how many such waves a SIMD can hold at once, as LLVM computes it.
 func (p *Processor) Occupancy(u Usage) int {
 	return max(1, min(p.MaxWaves, p.wavesByVGPRs(u), p.wavesBySGPRs(u.SGPRs), p.wavesByGroups(u)))
 }
@@ -60,18 +61,28 @@ func (p *Processor) wavesBySGPRs(sgprs int) int {
 	return waves
 }
 
-// wavesByGroups applies the limits on whole workgroups: wave slots, barriers and LDS.
+// wavesByGroups applies the limits on whole workgroups. Where their size is open, LLVM weighs the
+// largest against groups of one wave, grown as far as their number allows.
 func (p *Processor) wavesByGroups(u Usage) int {
+	largest, simds := p.wavesPerGroup(u.Lanes, u.GroupSize), p.simds(u.WGPMode)
+	waves := largest * p.residentGroups(u, largest)
+	if small := p.residentGroups(u, 1); !u.ExactGroup && small > waves {
+		waves = small * min(largest, p.MaxWaves*simds/small)
+	}
+	return divideUp(waves, simds)
+}
+
+// residentGroups returns how many workgroups of so many waves find slots, barriers and LDS.
+func (p *Processor) residentGroups(u Usage, waves int) int {
 	barriers, lds := 16, p.LDS
 	if p.HasWGP && u.WGPMode {
 		barriers, lds = 2*barriers, 2*lds
 	}
-	waves, simds := p.wavesPerGroup(u.Lanes, u.GroupSize), p.simds(u.WGPMode)
-	groups := min(p.MaxWaves*simds/waves, lds/max(u.LDS, 1))
+	groups := min(p.MaxWaves*p.simds(u.WGPMode)/waves, lds/max(u.LDS, 1))
 	if waves > 1 {
-		groups = min(groups, barriers)
+		return min(groups, barriers)
 	}
-	return divideUp(groups*waves, simds)
+	return groups
 }
 
 // simds returns over how many SIMDs the waves of one workgroup are spread.

@@ -1,0 +1,3 @@
+package codeobj
+
+const pageSize = 4096
