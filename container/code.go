@@ -1,0 +1,166 @@
+package container
+
+import (
+	"bytes"
+	"debug/elf"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/wavegraft/wavegraft/target"
+)
+
+// spirvTarget is the target of SPIR-V, which runs on every GPU.
+const spirvTarget = "amdgcnspirv"
+
+// The ABI version byte of a code object is its version less 2.
+const (
+	abiV2 = 0
+	abiV3 = 1
+)
+
+// bareObject is a code object in no bundle.
+type bareObject struct{ entry *Entry }
+
+func isCodeObject(head []byte) bool {
+	return len(head) >= 20 && has(head, elfMagic) && elf.Class(head[elf.EI_CLASS]) == elf.ELFCLASS64 &&
+		elf.Machine(le.Uint16(head[18:])) == elf.EM_AMDGPU
+}
+
+// parseCodeObject finds the end of a code object, which no one field holds.
+func (r *reader) parseCodeObject(room region) (*unit, error) {
+	object, err := parseELF(room)
+	if err != nil {
+		return nil, err
+	}
+	if room, err = object.extent(); err != nil {
+		return nil, err
+	}
+	e, err := r.newEntry(room, "")
+	if err != nil {
+		return nil, err
+	}
+	return &unit{at: room, entries: []*Entry{e}, part: &bareObject{e}}, nil
+}
+
+// newEntry describes the code in data. Label is the target that its container gives it, if any.
+// Only the start of data is read, so a compressed bundle is not inflated twice.
+func (r *reader) newEntry(data region, label string) (*Entry, error) {
+	e := &Entry{File: r.name, Member: r.member, Target: canonical(label), Size: data.size, data: data, reader: r}
+	if _, compressed := data.source.(*inflated); compressed {
+		if data.size > maxInflatedEntry {
+			return nil, fmt.Errorf("it inflates to %d bytes, over the limit of %d", data.size, maxInflatedEntry)
+		}
+		if r.file.survey && label != "" {
+			return e, nil
+		}
+	}
+	head, err := data.first(headSize).bytes()
+	switch {
+	case err != nil:
+		return nil, err
+	case has(head, bitcodeMagic):
+		e.Kind = Bitcode
+	case has(head, spirvMagic):
+		e.Kind, e.Target = SPIRV, spirvTarget
+	case isCodeObject(head):
+		return e, e.describeELF(head)
+	default:
+		return nil, fmt.Errorf("it is no AMD GPU code object, bitcode or SPIR-V: it starts with the bytes % x", head[:min(len(head), 8)])
+	}
+	return e, nil
+}
+
+func (e *Entry) describeELF(head []byte) error {
+	var header elf.Header64
+	if _, err := binary.Decode(head, le, &header); err != nil {
+		return errors.New("the file is cut short inside the ELF header")
+	}
+	if _, err := e.data.slice("the section table", header.Shoff, uint64(header.Shnum)*sectionHeaderSize); err != nil {
+		return err
+	}
+	e.Kind = Loadable
+	if elf.Type(header.Type) == elf.ET_REL {
+		e.Kind = Relocatable
+	}
+	// The runtime goes by the label, but before version 4 labels lack the features.
+	own := targetOfELF(&header)
+	if own.Processor == nil && e.Target == "" {
+		own = targetOfISANote(e.data)
+	}
+	switch {
+	case own.Processor != nil && (e.Target == "" || header.Ident[elf.EI_ABIVERSION] <= abiV3):
+		e.Target = own.String()
+	case e.Target == "":
+		e.Target = fmt.Sprintf("unknown-%#02x", uint8(header.Flags))
+	}
+	return nil
+}
+
+// targetOfELF returns the zero ID for an unknown processor.
+func targetOfELF(header *elf.Header64) target.ID {
+	p, err := target.ByELFMachine(uint8(header.Flags))
+	if err != nil {
+		return target.ID{}
+	}
+	settings := [4]target.Setting{2: target.Off, 3: target.On}
+	xnack, sramecc := settings[header.Flags>>8&3], settings[header.Flags>>10&3]
+	if header.Ident[elf.EI_ABIVERSION] <= abiV3 {
+		xnack, sramecc = settings[2|header.Flags>>8&1], settings[2|header.Flags>>9&1]
+	}
+	id := target.ID{Processor: p}
+	if p.HasXNACK {
+		id.XNACK = xnack
+	}
+	if p.HasSRAMECC {
+		id.SRAMECC = sramecc
+	}
+	return id
+}
+
+// targetOfISANote serves the earliest code objects, whose header names no processor.
+func targetOfISANote(data region) target.ID {
+	// The note's type, its owner, and the lengths of "AMD" and "AMDGPU", which follow the version.
+	const isaNote = "\x03\x00\x00\x00AMD\x00\x04\x00\x07\x00"
+	object, err := parseELF(data)
+	if err != nil || object.header.Ident[elf.EI_ABIVERSION] != abiV2 {
+		return target.ID{}
+	}
+	for _, s := range object.sections {
+		if elf.SectionType(s.Type) != elf.SHT_NOTE {
+			continue
+		}
+		notes, _ := data.read("a note", s.Off, min(s.Size, 4096))
+		if _, v, ok := bytes.Cut(notes, []byte(isaNote)); ok && len(v) >= 12 {
+			p, _ := target.ByVersion(int(le.Uint32(v)), int(le.Uint32(v[4:])), int(le.Uint32(v[8:])))
+			return target.ID{Processor: p}
+		}
+	}
+	return target.ID{}
+}
+
+// canonical spells a known target as LLVM does, and leaves any other as it is.
+func canonical(label string) string {
+	if id, err := target.Parse(label); err == nil {
+		return id.String()
+	}
+	return label
+}
+
+// labelOf returns the target in a bundle entry's id, "kind-arch-vendor-os[-environment]-target".
+// It returns false for host code and other vendors' code.
+func labelOf(id string) (string, bool) {
+	fields := strings.SplitN(id, "-", 5)
+	if len(fields) < 4 || fields[0] == "host" || !isAMD(fields[1], fields[2]) {
+		return "", false
+	}
+	if len(fields) == 4 {
+		return "", true
+	}
+	return strings.TrimPrefix(strings.TrimPrefix(fields[4], "unknown"), "-"), true
+}
+
+func isAMD(arch, vendor string) bool {
+	return arch == "amdgcn" || arch == "spirv64" && vendor == "amd"
+}
