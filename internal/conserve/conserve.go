@@ -1,0 +1,85 @@
+// Package conserve counts a flow network with few counters. What enters a node leaves
+// it, so the edges of a spanning tree follow from all the others.
+package conserve
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"slices"
+)
+
+// Edge joins two nodes, numbered from 0.
+type Edge struct{ From, To int }
+
+// Uncountable is the cost of an edge that cannot have a counter.
+var Uncountable = math.Inf(1)
+
+// Choose reports which edges need a counter, such that the sum of their costs is
+// least. Uncountable edges must form no cycle, whatever their directions.
+func Choose(nodes int, edges []Edge, costs []float64) (counted []bool) {
+	order := make([]int, len(edges))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(costs[b], costs[a]), cmp.Compare(a, b))
+	})
+	parent := make([]int, nodes)
+	for i := range parent {
+		parent[i] = i
+	}
+	root := func(node int) int {
+		for parent[node] != node {
+			parent[node] = parent[parent[node]]
+			node = parent[node]
+		}
+		return node
+	}
+	counted = make([]bool, len(edges))
+	for _, i := range order {
+		from, to := root(edges[i].From), root(edges[i].To)
+		counted[i], parent[from] = from == to, to
+	}
+	return counted
+}
+
+// ErrInconsistent means that no flow through the network gives the counts.
+var ErrInconsistent = errors.New("the counts contradict each other")
+
+// Solve fills in counts for the edges that are not counted.
+func Solve(nodes int, edges []Edge, counted []bool, counts []uint64) error {
+	surplus := make([]uint64, nodes) // known inflow less known outflow
+	open := make([]int, nodes)       // edges still unknown
+	last := make([]int, nodes)       // their indexes, xored: the index itself once one is left
+	for i, edge := range edges {
+		if counted[i] {
+			surplus[edge.To] += counts[i]
+			surplus[edge.From] -= counts[i]
+			continue
+		}
+		for _, node := range [...]int{edge.From, edge.To} {
+			open[node]++
+			last[node] ^= i
+		}
+	}
+	for leaf := range nodes {
+		for open[leaf] == 1 {
+			i := last[leaf]
+			other := edges[i].To
+			if counts[i] = surplus[leaf]; other == leaf {
+				other, counts[i] = edges[i].From, -surplus[leaf]
+			}
+			if counts[i] > math.MaxInt64 {
+				return ErrInconsistent
+			}
+			surplus[other] += surplus[leaf]
+			open[leaf], open[other], last[other] = 0, open[other]-1, last[other]^i
+			leaf = other
+		}
+	}
+	if slices.Max(open) > 0 {
+		return ErrInconsistent
+	}
+	return nil
+}
