@@ -46,8 +46,9 @@ type elfFile struct {
 
 type section struct {
 	elf.Section64
-	name string
-	data []byte
+	number uint16 // as symbols give it
+	name   string
+	data   []byte
 }
 
 func (s *section) is(kind elf.SectionType) bool  { return elf.SectionType(s.Type) == kind }
@@ -122,7 +123,7 @@ func (f *elfFile) readSections() error {
 	}
 	total := 0
 	for i, header := range decodeTable[elf.Section64](table) {
-		s := section{Section64: header}
+		s := section{Section64: header, number: uint16(i)}
 		if !s.is(elf.SHT_NOBITS) && !s.is(elf.SHT_NULL) {
 			if s.data, err = f.span(fmt.Sprint("section ", i), s.Off, s.Size); err != nil {
 				return err

@@ -11,6 +11,13 @@ type Frame struct {
 	Line            // in the innermost frame the instruction's own place, in the others the call's
 }
 
+func (f Frame) String() string {
+	if f.File == "" {
+		return f.Function
+	}
+	return f.Function + " at " + f.Line.String()
+}
+
 // Frames returns the frames of the instruction at addr, innermost first. Without debug
 // information there is one, named by the symbol, and none if no symbol covers addr.
 func (o *Object) Frames(addr uint64) []Frame {

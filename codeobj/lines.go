@@ -178,7 +178,6 @@ func lineHeaderIsBounded(header []byte) bool {
 		header = header[size:]
 		return value
 	}
-	const formString, formStrp, formLineStrp = 0x08, 0x0e, 0x1f
 	formats, _, form := number(), number(), number()
 	if formats != 1 || form != formString && form != formStrp && form != formLineStrp {
 		return false

@@ -118,7 +118,11 @@ func (o *Object) readMetadata() ([]Metadata, error) {
 		var err error
 		switch {
 		case n.isMetadata():
-			all, err = appendKernels(all, n.Data)
+			var header rawMap
+			header, err = unpackNote(n.Data, func(m Metadata) { all = append(all, m) })
+			if o.noteHeader == nil {
+				o.noteHeader = header
+			}
 		case n.isYAMLMetadata():
 			all, err = appendYAMLKernels(all, n.Data)
 		}
@@ -129,20 +133,22 @@ func (o *Object) readMetadata() ([]Metadata, error) {
 	return all, nil
 }
 
-func appendKernels(all []Metadata, note []byte) ([]Metadata, error) {
+// unpackNote visits the kernels of a metadata note and returns its other keys.
+func unpackNote(note []byte, visit func(Metadata)) (rawMap, error) {
+	header := make(rawMap)
 	r := newUnpacker(string(note))
 	r.eachKey(func(name string) {
 		if name != kernelsKey {
-			r.skip()
+			header[name] = r.skip()
 			return
 		}
 		r.eachElement(func() {
-			all = append(all, Metadata{})
-			m := &all[len(all)-1]
-			if m.raw = unpackMap(r, kernelKeys, m); m.Name == "" && m.Symbol == "" {
+			var m Metadata
+			if m.raw = unpackMap(r, kernelKeys, &m); m.Name == "" && m.Symbol == "" {
 				r.fail(errNamelessKernel)
 			}
+			visit(m)
 		})
 	})
-	return all, r.err
+	return header, r.err
 }

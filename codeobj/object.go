@@ -29,6 +29,7 @@ type Object struct {
 	symbols     []Symbol
 	relocations []Relocation
 	notes       []Note
+	noteHeader  rawMap // the first metadata note without its kernels
 	byName      map[string]*Kernel
 	debug       func() *debugInfo
 }
