@@ -1,6 +1,7 @@
 package container
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 )
@@ -13,9 +14,10 @@ type bundle struct{ slots []slot }
 
 // slot is one row of a bundle's table.
 type slot struct {
-	id    string
-	data  region
-	entry *Entry // nil for host code and other vendors' code
+	id     string
+	offset int64 // from the bundle's start
+	data   region
+	entry  *Entry // nil for host code and other vendors' code
 }
 
 type slotHeader struct{ Offset, Size, IDLength uint64 }
@@ -28,22 +30,19 @@ func (r *reader) parseBundle(room region) (*unit, error) {
 	if err := b.readTable(room, u); err != nil {
 		return nil, err
 	}
-	// In the order of the payloads, so that compressed ones are passed once.
-	slots := make([]*slot, len(b.slots))
-	for i := range slots {
-		slots[i] = &b.slots[i]
-	}
-	slices.SortStableFunc(slots, func(a, b *slot) int { return int(a.data.start - b.data.start) })
 	var end int64
-	for _, s := range slots {
+	for _, i := range b.payloadOrder() {
+		s := &b.slots[i]
 		label, ours := labelOf(s.id)
 		if !ours || s.data.size == 0 {
 			continue
 		}
-		e, err := r.newEntry(s.data, label)
+		// Each step back would inflate the bundle again.
 		if _, compressed := room.source.(*inflated); compressed && s.data.start < end {
-			return nil, fmt.Errorf("bundle entry %q overlaps the one before it", s.id)
+			u.damage = append(u.damage, fmt.Errorf("bundle entry %q overlaps the one before it", s.id))
+			continue
 		}
+		e, err := r.newEntry(s.data, label)
 		if end = s.data.end(); err != nil {
 			u.damage = append(u.damage, fmt.Errorf("bundle entry %q: %w", s.id, err))
 			continue
@@ -56,6 +55,18 @@ func (r *reader) parseBundle(room region) (*unit, error) {
 		}
 	}
 	return u, nil
+}
+
+// payloadOrder returns the slots by offset, the order in which compressed payloads are cheap to read.
+func (b *bundle) payloadOrder() []int {
+	order := make([]int, len(b.slots))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortStableFunc(order, func(i, j int) int {
+		return cmp.Or(cmp.Compare(b.slots[i].offset, b.slots[j].offset), cmp.Compare(b.slots[i].data.size, b.slots[j].data.size))
+	})
+	return order
 }
 
 // readTable fills the slots, and gives u its extent and the rows that point outside room.
@@ -89,7 +100,7 @@ func (b *bundle) readTable(room region, u *unit) error {
 		} else if row.Size > 0 {
 			u.damage = append(u.damage, err)
 		}
-		b.slots = append(b.slots, slot{id: string(id), data: data})
+		b.slots = append(b.slots, slot{id: string(id), offset: max(0, data.start-room.start), data: data})
 	}
 	u.at = room.first(int64(max(at, end)))
 	return nil

@@ -14,11 +14,8 @@ import (
 // spirvTarget is the target of SPIR-V, which runs on every GPU.
 const spirvTarget = "amdgcnspirv"
 
-// The ABI version byte of a code object is its version less 2.
-const (
-	abiV2 = 0
-	abiV3 = 1
-)
+// osABIHSA marks compute code. Other code objects, such as shaders, have the flags of version 3.
+const osABIHSA elf.OSABI = 64
 
 // bareObject is a code object in no bundle.
 type bareObject struct{ entry *Entry }
@@ -85,12 +82,16 @@ func (e *Entry) describeELF(head []byte) error {
 		e.Kind = Relocatable
 	}
 	// The runtime goes by the label, but before version 4 labels lack the features.
-	own := targetOfELF(&header)
-	if own.Processor == nil && e.Target == "" {
+	version := int(header.Ident[elf.EI_ABIVERSION]) + 2
+	if elf.OSABI(header.Ident[elf.EI_OSABI]) != osABIHSA {
+		version = 3
+	}
+	own, err := target.FromELF(version, header.Flags)
+	if _, compressed := e.data.source.(*inflated); err != nil && version == 2 && !compressed {
 		own = targetOfISANote(e.data)
 	}
 	switch {
-	case own.Processor != nil && (e.Target == "" || header.Ident[elf.EI_ABIVERSION] <= abiV3):
+	case own.Processor != nil && (e.Target == "" || version < 4):
 		e.Target = own.String()
 	case e.Target == "":
 		e.Target = fmt.Sprintf("unknown-%#02x", uint8(header.Flags))
@@ -98,33 +99,12 @@ func (e *Entry) describeELF(head []byte) error {
 	return nil
 }
 
-// targetOfELF returns the zero ID for an unknown processor.
-func targetOfELF(header *elf.Header64) target.ID {
-	p, err := target.ByELFMachine(uint8(header.Flags))
-	if err != nil {
-		return target.ID{}
-	}
-	settings := [4]target.Setting{2: target.Off, 3: target.On}
-	xnack, sramecc := settings[header.Flags>>8&3], settings[header.Flags>>10&3]
-	if header.Ident[elf.EI_ABIVERSION] <= abiV3 {
-		xnack, sramecc = settings[2|header.Flags>>8&1], settings[2|header.Flags>>9&1]
-	}
-	id := target.ID{Processor: p}
-	if p.HasXNACK {
-		id.XNACK = xnack
-	}
-	if p.HasSRAMECC {
-		id.SRAMECC = sramecc
-	}
-	return id
-}
-
 // targetOfISANote serves the earliest code objects, whose header names no processor.
 func targetOfISANote(data region) target.ID {
 	// The note's type, its owner, and the lengths of "AMD" and "AMDGPU", which follow the version.
 	const isaNote = "\x03\x00\x00\x00AMD\x00\x04\x00\x07\x00"
 	object, err := parseELF(data)
-	if err != nil || object.header.Ident[elf.EI_ABIVERSION] != abiV2 {
+	if err != nil {
 		return target.ID{}
 	}
 	for _, s := range object.sections {
@@ -133,8 +113,8 @@ func targetOfISANote(data region) target.ID {
 		}
 		notes, _ := data.read("a note", s.Off, min(s.Size, 4096))
 		if _, v, ok := bytes.Cut(notes, []byte(isaNote)); ok && len(v) >= 12 {
-			p, _ := target.ByVersion(int(le.Uint32(v)), int(le.Uint32(v[4:])), int(le.Uint32(v[8:])))
-			return target.ID{Processor: p}
+			id, _ := target.FromISANote(int(le.Uint32(v)), int(le.Uint32(v[4:])), int(le.Uint32(v[8:])))
+			return id
 		}
 	}
 	return target.ID{}

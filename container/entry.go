@@ -36,6 +36,7 @@ type Entry struct {
 
 	data   region
 	reader *reader
+	stubs  func() stubIndex // nil outside a host ELF file
 }
 
 // ID returns the parsed Target, or the zero ID for SPIR-V and for an unknown processor.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // role says how a section of a host file holds GPU code.
@@ -136,7 +137,12 @@ func (r *reader) readELF(whole region, head []byte) part {
 	if len(file.sections) == 0 {
 		host.holders = r.segmentsAsSections(file)
 	}
+	found := len(r.file.Entries)
 	r.readSections(host.holders)
+	stubs := sync.OnceValue(host.findStubs)
+	for _, e := range r.file.Entries[found:] {
+		e.stubs = stubs
+	}
 	return host
 }
 

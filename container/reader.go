@@ -2,6 +2,7 @@ package container
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 )
@@ -26,8 +27,11 @@ const headSize = 64
 // maxDamage is how many damaged parts of one file are read past.
 const maxDamage = 100
 
-// part is a file or an archive member, as much of it as is needed to write it again.
-type part any
+// part is a file, an archive member or a unit, as much of it as is needed to write it again.
+type part interface {
+	// rebuild returns the part with the edit's changes. The result is read later, by Save.
+	rebuild(ctx context.Context, ed *Edit) (region, error)
+}
 
 // reader finds the code in one file or archive member.
 type reader struct {
@@ -36,7 +40,6 @@ type reader struct {
 	path    string // where it can be opened; "" for one in memory
 	member  string
 	damaged int
-	entries []*Entry // those of this file or member
 }
 
 func newReader(f *File, name, path string) *reader {
@@ -112,7 +115,7 @@ type sequence struct {
 // is mistaken for a header. Only after damage does it search.
 func (r *reader) readUnits(room region) []*unit {
 	var units []*unit
-	for lost := false; r.damaged < maxDamage; {
+	for r.damaged < maxDamage {
 		var err error
 		if room, err = room.skipZeros(); err != nil {
 			r.damage(room, err)
@@ -129,7 +132,7 @@ func (r *reader) readUnits(room region) []*unit {
 			r.damage(room, err)
 			room = room.from(1)
 		}
-		if lost = err != nil || len(u.damage) > 0; lost {
+		if err != nil || len(u.damage) > 0 {
 			room = r.nextBundle(room)
 		}
 	}
@@ -159,7 +162,6 @@ func (r *reader) group(entries []*Entry) {
 }
 
 func (r *reader) add(entries ...*Entry) {
-	r.entries = append(r.entries, entries...)
 	r.file.Entries = append(r.file.Entries, entries...)
 }
 

@@ -64,9 +64,12 @@ func (r region) bytes() ([]byte, error) {
 }
 
 func (r region) fill(data []byte) error {
+	if len(data) == 0 {
+		return nil
+	}
 	n, err := r.source.ReadAt(data, r.start)
 	switch {
-	case n == len(data) || len(data) == 0:
+	case n == len(data):
 		return nil
 	case errors.Is(err, io.EOF):
 		return errors.New("the file became shorter while it was read")

@@ -81,7 +81,9 @@ func (f *File) openURI() error {
 		}
 		room = u.at
 	}
-	f.root = r.read(room)
+	if root := r.read(room); uri.offset == 0 && !uri.sized {
+		f.root = root
+	}
 	return nil
 }
 
