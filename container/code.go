@@ -11,8 +11,8 @@ import (
 	"github.com/wavegraft/wavegraft/target"
 )
 
-// spirvTarget is the target of SPIR-V, which runs on every GPU.
-const spirvTarget = "amdgcnspirv"
+// SPIRVTarget is the target of SPIR-V, which runs on every GPU.
+const SPIRVTarget = "amdgcnspirv"
 
 // osABIHSA marks compute code. Other code objects, such as shaders, have the flags of version 3.
 const osABIHSA elf.OSABI = 64
@@ -23,6 +23,21 @@ type bareObject struct{ entry *Entry }
 func isCodeObject(head []byte) bool {
 	return len(head) >= 20 && has(head, elfMagic) && elf.Class(head[elf.EI_CLASS]) == elf.ELFCLASS64 &&
 		elf.Machine(le.Uint16(head[18:])) == elf.EM_AMDGPU
+}
+
+// KindOf tells the kind of bare code from its first 20 bytes. It returns "" for anything else.
+func KindOf(code []byte) Kind {
+	switch {
+	case has(code, bitcodeMagic):
+		return Bitcode
+	case has(code, spirvMagic):
+		return SPIRV
+	case !isCodeObject(code):
+		return ""
+	case elf.Type(le.Uint16(code[16:])) == elf.ET_REL:
+		return Relocatable
+	}
+	return Loadable
 }
 
 // parseCodeObject finds the end of a code object, which no one field holds.
@@ -54,14 +69,14 @@ func (r *reader) newEntry(data region, label string) (*Entry, error) {
 		}
 	}
 	head, err := data.first(headSize).bytes()
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case has(head, bitcodeMagic):
-		e.Kind = Bitcode
-	case has(head, spirvMagic):
-		e.Kind, e.Target = SPIRV, spirvTarget
-	case isCodeObject(head):
+	}
+	switch e.Kind = KindOf(head); e.Kind {
+	case Bitcode:
+	case SPIRV:
+		e.Target = SPIRVTarget
+	case Loadable, Relocatable:
 		return e, e.describeELF(head)
 	default:
 		return nil, fmt.Errorf("it is no AMD GPU code object, bitcode or SPIR-V: it starts with the bytes % x", head[:min(len(head), 8)])
@@ -76,10 +91,6 @@ func (e *Entry) describeELF(head []byte) error {
 	}
 	if _, err := e.data.slice("the section table", header.Shoff, uint64(header.Shnum)*sectionHeaderSize); err != nil {
 		return err
-	}
-	e.Kind = Loadable
-	if elf.Type(header.Type) == elf.ET_REL {
-		e.Kind = Relocatable
 	}
 	// The runtime goes by the label, but before version 4 labels lack the features.
 	version := int(header.Ident[elf.EI_ABIVERSION]) + 2

@@ -1,7 +1,9 @@
 package container
 
 import (
+	"errors"
 	"io"
+	"io/fs"
 
 	"github.com/wavegraft/wavegraft/target"
 )
@@ -55,8 +57,14 @@ func (e *Entry) Bytes() ([]byte, error) {
 // WriteTo writes the code, decompressed, without holding it in memory.
 func (e *Entry) WriteTo(w io.Writer) (int64, error) {
 	n, err := e.data.writeTo(w)
+	if failure, ok := errors.AsType[*fs.PathError](err); ok && failure.Op == "write" {
+		return n, err
+	}
 	return n, e.wrap(err)
 }
+
+// Offset returns where in its file the code starts, or the compressed data that holds it.
+func (e *Entry) Offset() int64 { return e.data.fileOffset() }
 
 // URI returns the code object URI that names the entry, or "" if it is compressed.
 func (e *Entry) URI() string {

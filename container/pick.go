@@ -39,7 +39,7 @@ func pick(gpu target.ID, offered []*Entry) *Entry {
 	if i, ok := target.Pick(gpu, ids); ok {
 		return offered[i]
 	}
-	if i := slices.IndexFunc(offered, func(e *Entry) bool { return e.Target == spirvTarget }); i >= 0 {
+	if i := slices.IndexFunc(offered, func(e *Entry) bool { return e.Target == SPIRVTarget }); i >= 0 {
 		return offered[i]
 	}
 	return nil

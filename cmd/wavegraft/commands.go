@@ -5,8 +5,11 @@ import "github.com/spf13/cobra"
 func commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Reading files.
+		lsCommand(),
+		extractCommand(),
 
 		// Changing files.
+		replaceCommand(),
 
 		// Running programs.
 	}
