@@ -18,7 +18,7 @@ __device__ void include(Totals *t, u32 x) {
   atomicOr(&t->any, x & 0x0ff0);
   atomicXor(&t->parity, x);
   atomicMax(&t->largest, x);
-  atomicInc(&t->wrapped, 99);
+  __builtin_amdgcn_atomic_inc32(&t->wrapped, 99, __ATOMIC_RELAXED, "agent");
   atomicMin(&t->smallest, static_cast<int>(x));
   atomicAdd(&t->wideSum, static_cast<u64>(x) << 20);
   atomicMax(&t->wideLargest, static_cast<u64>(x) * x);

@@ -1,4 +1,4 @@
-// Cooperative groups: tiles of a group, and a barrier across a whole grid.
+// Cooperative groups: tiles of a group, a barrier that counts, and a barrier across a whole grid.
 #include "check.h"
 
 #include <hip/hip_cooperative_groups.h>
@@ -11,7 +11,7 @@ __global__ void sumTiles(u32 *values) {
   auto tile = cg::tiled_partition<16>(cg::this_thread_block());
   u32 sum = values[globalIndex()];
   for (u32 distance = 8; distance > 0; distance /= 2) sum += tile.shfl_xor(sum, distance);
-  values[globalIndex()] = sum + tile.thread_rank();
+  values[globalIndex()] = sum + tile.thread_rank() + __syncthreads_count(threadIdx.x % 3 == 0);
 }
 
 __global__ void rotateAcrossGrid(u32 *values) {
@@ -31,7 +31,7 @@ int main() {
   Buffer<u32> values(seeds);
   sumTiles<<<2, n / 2>>>(values);
   expectEqual("tiles", values.read(), generate(n, [&](u32 i) {
-    u32 sum = i % 16;
+    u32 sum = i % 16 + (n / 2 + 2) / 3;
     for (u32 k = 0; k < 16; k++) sum += seeds[(i & ~15) + k];
     return sum;
   }));

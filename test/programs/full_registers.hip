@@ -56,13 +56,14 @@
   "s_endpgm"
 
 #define TEXT(x) #x
+#define UNIFORM __builtin_amdgcn_readfirstlane
 #define KERNEL(name, groupSize, lastS, lastV)                                                       \
   extern "C" __global__ __launch_bounds__(groupSize) void name(u32 *values, u32 rounds) {           \
     u32 *mine = &values[blockIdx.x * groupSize + threadIdx.x];                                      \
-    u32 seed = __builtin_amdgcn_readfirstlane(blockIdx.x * 1001 + 12345);                           \
     asm volatile(CHURN(TEXT(lastS), TEXT(lastV))                                                    \
                  :                                                                                  \
-                 : "{v[0:1]}"(mine), "{v2}"(*mine), "{s10}"(rounds), "{s11}"(seed)                  \
+                 : "{v[0:1]}"(mine), "{v2}"(*mine), "{s10}"(UNIFORM(rounds)),                       \
+                   "{s11}"(UNIFORM(blockIdx.x * 1001 + 12345))                                      \
                  : "s" TEXT(lastS), "v" TEXT(lastV), "vcc", "memory");                              \
     __builtin_unreachable();                                                                        \
   }

@@ -53,9 +53,9 @@ __global__ void wideAndNarrow(u32 *values) {
   quads[i] = make_uint4(x, x + 1, x * 2, ~x);
   doubles[i] = x;
   shorts[i] = x;
-  u32 odd = __syncthreads_count(x & 1);
+  __syncthreads();
   uint4 q = quads[i ^ 77];
-  values[i] = (q.x ^ q.y) + (q.z ^ q.w) + static_cast<u32>(doubles[127 - i] / 2) + shorts[(i + 64) % 128] + odd;
+  values[i] = (q.x ^ q.y) + (q.z ^ q.w) + static_cast<u32>(doubles[127 - i] / 2) + shorts[(i + 64) % 128];
 }
 
 int main() {
@@ -91,10 +91,9 @@ int main() {
   auto seeds = noise(128);
   Buffer<u32> values(seeds);
   wideAndNarrow<<<1, 128>>>(values);
-  u32 odd = std::count_if(seeds.begin(), seeds.end(), [](u32 x) { return x & 1; });
   expectEqual("widths", values.read(), generate(128, [&](u32 i) {
     u32 x = seeds[i ^ 77];
-    return (x ^ (x + 1)) + (x * 2 ^ ~x) + seeds[127 - i] / 2 + static_cast<short>(seeds[(i + 64) % 128]) + odd;
+    return (x ^ (x + 1)) + (x * 2 ^ ~x) + seeds[127 - i] / 2 + static_cast<short>(seeds[(i + 64) % 128]);
   }));
   return finish();
 }

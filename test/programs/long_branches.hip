@@ -23,6 +23,7 @@ __global__ void pastReach(u32 *values, u32 rounds) {
 // Each of the 32 parts is 4,092 bytes.
 __global__ void atReach(u32 *values, u32 rounds) {
   u32 x = values[globalIndex()];
+  u32 left;
   asm volatile("s_cmp_eq_u32 %1, 0\n"
                "s_cbranch_scc1 .Lend%=\n"
                ".Lround%=:\n"
@@ -37,8 +38,8 @@ __global__ void atReach(u32 *values, u32 rounds) {
                "s_cmp_lg_u32 %1, 0\n"
                "s_cbranch_scc1 .Lround%=\n"
                ".Lend%=:"
-               : "+v"(x), "+s"(rounds)
-               :
+               : "+v"(x), "=s"(left)
+               : "1"(__builtin_amdgcn_readfirstlane(rounds))
                : "scc");
   values[globalIndex()] = x;
 }

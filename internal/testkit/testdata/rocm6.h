@@ -11,7 +11,11 @@
 
 #include <vector>
 
-// They also call a fence function that the libraries no longer have.
+// They call reciprocals that clang no longer declares,
+__device__ inline _Float16 __llvm_amdgcn_rcp_f16(_Float16 x) { return __builtin_amdgcn_rcph(x); }
+template <class Half2> __device__ Half2 __llvm_amdgcn_rcp_2f16(Half2 x) { return Half2(1, 1) / x; }
+
+// and a fence function that the libraries no longer have.
 #define FENCE(scope)                                                                   \
   (order == __memory_order_acquire   ? __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, scope) \
    : order == __memory_order_release ? __builtin_amdgcn_fence(__ATOMIC_RELEASE, scope) \
