@@ -1,0 +1,54 @@
+# Each target first installs what it needs and the machine lacks. docs/testing.md describes them.
+
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wavegraft-test
+export PATH := $(CACHE)/go/bin:$(CACHE)/golangci-lint/bin:$(PATH)
+
+WARNINGS := -Wall -Wextra -Werror
+# These only read files, and must build on systems that have no ROCm.
+PORTABLE := ./target/... ./container/... ./codeobj/... ./isa/... ./flow/... ./verify/...
+sources = $(shell find . -name '$(1)' -not -path '*/testdata/*' -not -path './build/*')
+
+.PHONY: build demo deps test test-full bench lint clean install-build install-demo install-test install-lint
+
+build: install-build
+	go build -o wavegraft ./cmd/wavegraft
+
+demo: install-demo build build/mandelbrot build/pi
+	./wavegraft run --tool blocks -o build/mandelbrot-results -- build/mandelbrot
+	@echo
+	./wavegraft run --tool blocks -o build/pi-results -- build/pi
+
+build/pi: LDLIBS := -lrocrand
+build/%: examples/%.hip | install-demo
+	@mkdir -p build
+	hipcc --offload-arch=gfx908 -g $(WARNINGS) $< -o $@ $(LDLIBS)
+
+deps: install-test
+
+test: install-test
+	go test -timeout 20m ./...
+
+test-full: install-test
+	WAVEGRAFT_FULL=1 go test -timeout 3h ./...
+
+# One package at a time, so that benchmarks do not compete for cores.
+BENCH := .
+bench: install-test
+	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' ./...
+
+lint: install-lint
+	go vet ./...
+	golangci-lint run ./...
+	GOOS=darwin GOARCH=arm64 go build $(PORTABLE)
+	GOOS=windows GOARCH=amd64 go build $(PORTABLE)
+	for file in $(call sources,*.c); do cc $(WARNINGS) -O2 -c $$file -o /dev/null || exit; done
+	for file in $(call sources,*.cpp); do c++ $(WARNINGS) -std=c++17 -isystem $$(llvm-config-22 --includedir) -fsyntax-only $$file || exit; done
+	shellcheck scripts/install .ci/run
+
+install-build install-demo install-test install-lint: install-%:
+	@scripts/install $*
+
+clean:
+	rm -rf build wavegraft
+
+.NOTPARALLEL:
