@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2/maybe"
@@ -16,6 +17,9 @@ import (
 
 // FileName is the file that makes a folder a results folder.
 const FileName = "wavegraft.json"
+
+// DefaultFolder is the results folder of a run that names none.
+const DefaultFolder = "wavegraft-results"
 
 // rankPrefix starts the name of each rank's folder inside a job's folder.
 const rankPrefix = "rank-"
@@ -25,9 +29,10 @@ func RankFolder(dir string, rank int) string {
 	return filepath.Join(dir, fmt.Sprintf("%s%d", rankPrefix, rank))
 }
 
-// CheckFolder reports whether dir may receive results: it is missing, is empty, or holds nothing
-// but earlier results that this version can read. It changes nothing.
-func CheckFolder(dir string) error {
+// CheckFolder reports whether dir may receive the results of a job of so many ranks, or of a single
+// run if ranks is 0. It may if it is missing or empty, or holds earlier results that these would
+// replace in full. It changes nothing.
+func CheckFolder(dir string, ranks int) error {
 	entries, err := os.ReadDir(dir)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -35,22 +40,34 @@ func CheckFolder(dir string) error {
 	if err != nil {
 		return fmt.Errorf("%s cannot be a results folder: %w", dir, err)
 	}
+	ours, foreign := false, ""
 	for _, entry := range entries {
-		switch name := entry.Name(); {
+		name := entry.Name()
+		rank, isRank := rankOf(entry)
+		switch {
+		case isRank && rank >= ranks, name == FileName && ranks > 0:
+			return fmt.Errorf("%s holds %s, from a run with another number of ranks: remove it, or choose another folder", dir, name)
 		case name == FileName:
 			if _, err := readFile(filepath.Join(dir, name)); err != nil {
 				return fmt.Errorf("%w; it was left as it is: choose another folder", err)
 			}
-		case isRank(entry), strings.HasPrefix(name, "."+FileName): // the second is a write under way
-		default:
-			return fmt.Errorf("%s holds files that are not wavegraft's, such as %q: choose a new or empty folder", dir, name)
+			ours = true
+		case isRank:
+			ours = true
+		case !strings.HasPrefix(name, "."+FileName): // a write that was cut short
+			foreign = name
 		}
+	}
+	if !ours && foreign != "" {
+		return fmt.Errorf("%s holds files that are not wavegraft's, such as %q: choose a new or empty folder", dir, foreign)
 	}
 	return nil
 }
 
-func isRank(entry fs.DirEntry) bool {
-	return entry.IsDir() && strings.HasPrefix(entry.Name(), rankPrefix)
+func rankOf(entry fs.DirEntry) (int, bool) {
+	number, found := strings.CutPrefix(entry.Name(), rankPrefix)
+	rank, err := strconv.Atoi(number)
+	return rank, found && err == nil && entry.IsDir()
 }
 
 // Write stores r in dir, which it creates if need be. Earlier results are replaced atomically.
@@ -83,7 +100,10 @@ func Read(dir string) (*Results, error) {
 	}
 	file := filepath.Join(dir, FileName)
 	hasFile := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == FileName })
-	ranks := slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return !isRank(entry) })
+	ranks := slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
+		_, isRank := rankOf(entry)
+		return !isRank
+	})
 	switch {
 	case hasFile && len(ranks) > 0:
 		return nil, fmt.Errorf("%s holds both a single run and the ranks of a job: remove %s or the %sN folders",
@@ -98,7 +118,10 @@ func Read(dir string) (*Results, error) {
 
 func readRanks(dir string, ranks []fs.DirEntry) *Results {
 	runs := make([]*Results, len(ranks))
+	present := make(map[int]bool)
 	for i, rank := range ranks {
+		number, _ := rankOf(rank)
+		present[number] = true
 		run, err := readFile(filepath.Join(dir, rank.Name(), FileName))
 		if err != nil {
 			run = New(GPU{})
@@ -109,7 +132,13 @@ func readRanks(dir string, ranks []fs.DirEntry) *Results {
 		}
 		runs[i] = run
 	}
-	return Merge(runs...)
+	merged := Merge(runs...)
+	for rank := range ranks { // a gap, if there is one, shows among the first numbers
+		if !present[rank] {
+			merged.MarkIncomplete(RankFolder(dir, rank) + " is missing")
+		}
+	}
+	return merged
 }
 
 func readFile(path string) (*Results, error) {

@@ -34,6 +34,7 @@ func Merge(runs ...*Results) *Results {
 // order, and makes empty lists non-nil. Blocks of different code objects stay apart. The lists
 // are replaced, so whatever shared them is not changed.
 func (r *Results) Normalize() {
+	r.Tools = union(nil, r.Tools...)
 	r.Kernels = fold(r.Kernels, func(a, b Kernel) int { return cmp.Compare(a.Name, b.Name) }, (*Kernel).add)
 	for i := range r.Kernels {
 		r.Kernels[i].normalize()

@@ -53,15 +53,26 @@ type Block struct {
 	Line       int    `json:"line"`
 	// Function is the symbol that holds the block: the kernel, or one that it calls.
 	Function string `json:"function,omitempty"`
+	// Inlined lists the functions that the first instruction was inlined through, innermost first,
+	// down to Function. It is empty where nothing was inlined.
+	Inlined []Frame `json:"inlined,omitempty"`
 	// CodeObject is the entry of Kernel.CodeObjects that holds the block.
 	CodeObject string `json:"code_object,omitempty"`
 	// Lanes is the wave size, given along with ActiveLanes.
 	Lanes int `json:"lanes,omitempty"`
-	// ActiveLanes sums the lanes that were on at each entry. It is nil when not measured.
+	// ActiveLanes sums the lanes that were on at the block's first vector instruction, over all
+	// executions. It is nil when not measured.
 	ActiveLanes *uint64 `json:"active_lanes,omitempty"`
-	// Splits counts the executions in which the block's branch sent a wave's lanes both ways.
+	// Splits counts the times that an instruction of the block switched some lanes off and left others on.
 	// It is nil when not measured.
 	Splits *uint64 `json:"splits,omitempty"`
+}
+
+// Frame is a place in a function's source: a block's own, or that of the call to the frame before it.
+type Frame struct {
+	Function string `json:"function"`
+	File     string `json:"file"`
+	Line     int    `json:"line"`
 }
 
 // Executed returns how many instructions waves executed in the block.

@@ -69,7 +69,8 @@ func (l *Listener) Accept() (*Conn, error) {
 			return nil, err
 		}
 		if peer, err := credentials(socket); err == nil && int(peer.Uid) == os.Geteuid() {
-			return &Conn{PID: int(peer.Pid), socket: socket, reader: bufio.NewReaderSize(socket, 64<<10)}, nil
+			process, _ := os.FindProcess(int(peer.Pid)) // never fails on Linux
+			return &Conn{PID: int(peer.Pid), peer: process, socket: socket, reader: bufio.NewReaderSize(socket, 64<<10)}, nil
 		}
 		_ = socket.Close()
 	}

@@ -37,6 +37,7 @@ type Handler interface {
 // Conn is the connection to the agent in one process.
 type Conn struct {
 	PID    int
+	peer   *os.Process // holds on to the process itself, whose number may be used again
 	socket *net.UnixConn
 	reader *bufio.Reader
 	packet [packetSize]byte
@@ -44,7 +45,7 @@ type Conn struct {
 
 // Serve passes events to handler until the connection ends. A process that ends is no error.
 func (c *Conn) Serve(handler Handler) error {
-	defer c.Close()
+	defer c.socket.Close()
 	for {
 		event, err := c.receive()
 		if err == nil {
@@ -59,8 +60,11 @@ func (c *Conn) Serve(handler Handler) error {
 	}
 }
 
-// Close hangs up. A process that still runs goes on unobserved.
-func (c *Conn) Close() { _ = c.socket.Close() }
+// HangUp makes Serve return once it has read what was sent. A process that still runs goes on unobserved.
+func (c *Conn) HangUp() { _ = c.socket.CloseRead() }
+
+// Signal sends a signal to the process, and reports whether it was still there. Signal 0 only asks.
+func (c *Conn) Signal(signal unix.Signal) bool { return c.peer.Signal(signal) == nil }
 
 func (c *Conn) handle(handler Handler, event message) error {
 	done := message{kind: orderDone}
@@ -165,7 +169,7 @@ func (c *Conn) Unload(module Module) error {
 
 // Map maps the start of a file into the process, shared, and returns its address there.
 func (c *Conn) Map(file *os.File, size int) (uint64, error) {
-	answer, err := c.call(message{kind: orderMap, arg: [4]uint64{uint64(size)}}, unix.UnixRights(int(file.Fd())))
+	answer, err := c.call(message{kind: orderMap, arg: arguments{uint64(size)}}, unix.UnixRights(int(file.Fd())))
 	return answer.arg[1], err
 }
 

@@ -19,7 +19,7 @@ const (
 	eventQueueDestroyed      // queue
 	eventDispatch            // queue; the packet
 	eventRepeat              // queue; the packet, to which a standing verdict was applied
-	orderDone                // for a dispatch: kernel, scratch size, collector, standing
+	orderDone                // for a dispatch: kernel, scratch size, collector, its group, standing
 	orderLoad                // GPU; the image → module, delta
 	orderUnload              // module
 	orderMap                 // size; a file descriptor → address
@@ -33,7 +33,7 @@ const (
 )
 
 const (
-	headerSize = 48
+	headerSize = 8 * (2 + len(arguments{}))
 	packetSize = 64
 	// maxPayload bounds a code object. The largest that AMD ships are a few hundred MiB.
 	maxPayload = 4 << 30
@@ -41,9 +41,11 @@ const (
 
 var order = binary.NativeEndian
 
+type arguments [5]uint64
+
 type message struct {
 	kind    kind
-	arg     [4]uint64
+	arg     arguments
 	payload []byte
 }
 
@@ -115,15 +117,16 @@ type Verdict struct {
 	// Kernel runs in the original's place and Collector after it. Both are descriptors' addresses.
 	Kernel, Collector uint64
 	ScratchSize       uint32
+	CollectorGroup    int // the collector is one group of so many work-items
 	// Standing lets the agent treat the kernel's later dispatches on this queue the same way without
 	// waiting for an answer, until something is unloaded. They are still reported.
 	Standing bool
 }
 
-func (v Verdict) args() [4]uint64 {
-	args := [4]uint64{v.Kernel, uint64(v.ScratchSize), v.Collector}
+func (v Verdict) args() arguments {
+	args := arguments{v.Kernel, uint64(v.ScratchSize), v.Collector, uint64(v.CollectorGroup)}
 	if v.Standing {
-		args[3] = 1
+		args[4] = 1
 	}
 	return args
 }

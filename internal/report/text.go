@@ -131,7 +131,7 @@ func (p *page) blocks(k *results.Kernel) {
 	p.table(rows)
 }
 
-// idle sums, over a block's executed instructions, the lanes that were off when it was entered.
+// idle sums, over a block's executed instructions, the lanes that were off.
 func idle(b *results.Block) uint64 {
 	if b.ActiveLanes == nil {
 		return 0
@@ -252,6 +252,10 @@ func address(k *results.Kernel, b *results.Block) string {
 
 func source(k *results.Kernel, b *results.Block) string {
 	text := place(b.File, b.Line)
+	if len(b.Inlined) > 1 { // the line itself often lies in one of HIP's headers
+		call := b.Inlined[len(b.Inlined)-1]
+		text += ", inlined at " + place(call.File, call.Line)
+	}
 	if b.Function != "" && b.Function != k.Name {
 		text += " in " + names.Short(b.Function, functionWidth)
 	}

@@ -30,7 +30,7 @@ enum kind {
 
 // A message is this header and then size bytes.
 struct message {
-  uint64_t kind, arg[4], size;
+  uint64_t kind, arg[5], size;
 };
 
 // The runtime's functions as they were before the agent replaced some of them.

@@ -9,14 +9,13 @@ enum {
   MARKS_KEPT = 2 * MARKS_PER_RING,
   SPARE_SLOTS = 2,          // the runtime wants to keep these free
   PACKETS_PER_DISPATCH = 2, // the kernel and its collector
-  COLLECTOR_GROUP = 64,
 };
 static const int64_t MARK_SIGNAL_START = INT64_MAX / 2;
 
 // What wavegraft said to do with the dispatches of one kernel.
 struct verdict {
   uint64_t generation, original_kernel, original_scratch_size;
-  uint64_t kernel, scratch_size, collector; // no kernel: the packet passes as it is
+  uint64_t kernel, scratch_size, collector, collector_group; // no kernel: the packet passes as it is
 };
 
 struct queue {
@@ -48,9 +47,9 @@ static struct verdict decide(struct queue *queue, const struct hsa_packet *packe
     message.kind = EVENT_REPEAT;
     if (tell(message, packet)) verdict = *kept;
   } else if (ask(&message, packet)) {
-    verdict = (struct verdict){generation,     packet->kernel, packet->scratch_size,
-                               message.arg[0], message.arg[1], message.arg[2]};
-    if (message.arg[3]) *kept = verdict;
+    const uint64_t *arg = message.arg;
+    verdict = (struct verdict){generation, packet->kernel, packet->scratch_size, arg[0], arg[1], arg[2], arg[3]};
+    if (arg[4]) *kept = verdict;
   }
   channel_unlock();
   return verdict;
@@ -70,8 +69,8 @@ static struct hsa_packet *rewrite(struct queue *queue, const struct hsa_packet *
   out[1] = (struct hsa_packet){
       .header = HSA_PACKET_DISPATCH | HSA_PACKET_WAITS | HSA_ACQUIRE_AGENT | HSA_RELEASE_SYSTEM,
       .dimensions = 1,
-      .group = {COLLECTOR_GROUP, 1, 1},
-      .grid = {COLLECTOR_GROUP, 1, 1},
+      .group = {verdict.collector_group, 1, 1},
+      .grid = {verdict.collector_group, 1, 1},
       .kernel = verdict.collector,
       .completion = packet->completion,
   };
