@@ -58,6 +58,9 @@ var Plain = Toolchain{"hipcc", "gfx908", "O3"}
 
 func (c Toolchain) String() string { return c.Compiler + "-" + c.Target + "-" + c.Level }
 
+// HasRuntime reports whether what c builds can run as a program. ROCm 6.3.3 does not know gfx950.
+func (c Toolchain) HasRuntime() bool { return c.Target != "gfx950" }
+
 // Toolchains lists Plain and, if Full is true, the other ways in which p is built.
 func (p Program) Toolchains() []Toolchain {
 	chains := []Toolchain{Plain}
@@ -70,7 +73,11 @@ func (p Program) Toolchains() []Toolchain {
 	}
 	chains = append(chains, Toolchain{"hipcc", "gfx908", "O0"})
 	for _, target := range []string{"gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"} {
-		chains = append(chains, Toolchain{"clang22", target, "O3"}, Toolchain{"clang22", target, "O0"})
+		chains = append(chains, Toolchain{"clang22", target, "O3"})
+		// The device libraries' barriers hold code for other GPUs, which only the optimiser removes.
+		if p.Name != "cooperative" {
+			chains = append(chains, Toolchain{"clang22", target, "O0"})
+		}
 	}
 	return chains
 }
