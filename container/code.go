@@ -57,10 +57,11 @@ func (r *reader) parseCodeObject(room region) (*unit, error) {
 }
 
 // newEntry describes the code in data. Label is the target that its container gives it, if any.
-// Only the start of data is read, so a compressed bundle is not inflated twice.
+// Compressed data is read forwards only, and to its end, so that what is listed can be extracted.
 func (r *reader) newEntry(data region, label string) (*Entry, error) {
 	e := &Entry{File: r.name, Member: r.member, Target: canonical(label), Size: data.size, data: data, reader: r}
-	if _, compressed := data.source.(*inflated); compressed {
+	_, compressed := data.source.(*inflated)
+	if compressed {
 		if data.size > maxInflatedEntry {
 			return nil, fmt.Errorf("it inflates to %d bytes, over the limit of %d", data.size, maxInflatedEntry)
 		}
@@ -69,6 +70,9 @@ func (r *reader) newEntry(data region, label string) (*Entry, error) {
 		}
 	}
 	head, err := data.first(headSize).bytes()
+	if err == nil && compressed && KindOf(head) != "" && data.size > headSize {
+		_, err = data.from(data.size - 1).bytes()
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -25,14 +25,15 @@ type hostCOFF struct {
 	holders  []*section
 }
 
-// isCOFF tells an object file, which has no magic, by its machine and the lack of an optional header.
+// isCOFF tells an object file, which has no magic, by its machine, the lack of an optional header,
+// and the start of its first section's name.
 func isCOFF(head []byte) bool {
-	if len(head) < coffHeaderSize {
+	if len(head) <= coffHeaderSize {
 		return false
 	}
 	machine := le.Uint16(head)
-	return has(head, bigCOFFMagic) ||
-		(machine == pe.IMAGE_FILE_MACHINE_AMD64 || machine == pe.IMAGE_FILE_MACHINE_ARM64) && le.Uint16(head[16:]) == 0
+	return has(head, bigCOFFMagic) || (machine == pe.IMAGE_FILE_MACHINE_AMD64 || machine == pe.IMAGE_FILE_MACHINE_ARM64) &&
+		le.Uint16(head[16:]) == 0 && head[coffHeaderSize] == '.'
 }
 
 func (r *reader) readCOFF(whole region, head []byte) part {
@@ -48,10 +49,7 @@ func (r *reader) readCOFF(whole region, head []byte) part {
 		f.headerAt = at + 4
 	}
 	if err := f.readTables(has(head, bigCOFFMagic)); err != nil {
-		// Two bytes are too weak a sign to call a file a damaged object.
-		if f.isLinked() {
-			r.damage(whole, err)
-		}
+		r.damage(whole, err)
 		return r.scanWhole(whole)
 	}
 	for i, header := range f.sections {

@@ -31,33 +31,44 @@ func (r *reader) parseCompressed(room region) (*unit, error) {
 		return nil, err
 	}
 	z := &inflated{packed: packed, method: c.method, size: plainSize, streams: &r.file.streams}
-	plain := region{source: z, size: plainSize}
-	if magic, err := plain.read("the bundle header", 0, uint64(len(bundleMagic))); err != nil {
-		return nil, err
-	} else if !has(magic, bundleMagic) {
-		return nil, errors.New("the compressed data is no bundle")
+	// Version 1 with zlib ends only where the decompressor stops.
+	endless := c.version == 1 && c.method == methodZlib
+	u, err := r.parseInflated(z)
+	if err == nil && (endless || len(u.damage) == 0 && !r.file.survey) {
+		if packed.size, err = z.finish(); err != nil {
+			packed = z.packed
+		}
 	}
-	u, err := r.parseBundle(plain)
+	switch {
+	case err != nil && endless:
+		return nil, err
+	case err != nil:
+		// Its end is known, so the search for the next bundle need not start inside it.
+		u = &unit{damage: []error{err}}
+	default:
+		c.plain = u.part.(*bundle)
+	}
+	u.at, u.part = room.first(packed.end()-room.start), c
+	return u, nil
+}
+
+func (r *reader) parseInflated(z *inflated) (*unit, error) {
+	if uint64(z.size) > maxInflatedBundle {
+		return nil, fmt.Errorf("the compressed bundle claims to inflate to %d bytes, over the limit of %d", uint64(z.size), int64(maxInflatedBundle))
+	}
+	plain := region{source: z, size: z.size}
+	magic, err := plain.read("the bundle header", 0, uint64(len(bundleMagic)))
 	if err != nil {
 		return nil, err
 	}
-	if len(u.damage) == 0 && plainSize-u.at.size > maxInflatedSlack {
-		return nil, fmt.Errorf("the compressed bundle claims to inflate to %d bytes, but its entries end at %d", plainSize, u.at.size)
+	if !has(magic, bundleMagic) {
+		return nil, errors.New("the compressed data is no bundle")
 	}
-	// Version 1 with zlib ends only where the decompressor stops.
-	if len(u.damage) == 0 && (!r.file.survey || c.version == 1 && c.method == methodZlib) {
-		if z.packed.size, err = z.finish(); err != nil {
-			return nil, err
-		}
+	u, err := r.parseBundle(plain)
+	if err == nil && len(u.damage) == 0 && z.size-u.at.size > maxInflatedSlack {
+		return nil, fmt.Errorf("the compressed bundle claims to inflate to %d bytes, but its entries end at %d", z.size, u.at.size)
 	}
-	c.plain, u.part = u.part.(*bundle), c
-	if c.version == 1 && c.method == methodZlib && len(u.damage) > 0 {
-		packed.size = 0
-	} else {
-		packed = z.packed
-	}
-	u.at = room.first(packed.end() - room.start)
-	return u, nil
+	return u, err
 }
 
 // readHeader returns the compressed data and the size that it claims to inflate to.
@@ -79,9 +90,6 @@ func (c *compressed) readHeader(room region) (packed region, plainSize int64, er
 	}
 	if c.method != methodZlib && c.method != methodZstd {
 		return region{}, 0, fmt.Errorf("compression method %d is not supported", c.method)
-	}
-	if plain > maxInflatedBundle {
-		return region{}, 0, fmt.Errorf("the compressed bundle claims to inflate to %d bytes, over the limit of %d", plain, int64(maxInflatedBundle))
 	}
 	if packed, err = room.slice("the compressed bundle", 0, total); err != nil {
 		return region{}, 0, err

@@ -22,6 +22,10 @@ type constructorWalk struct {
 	bundles map[uint64]int // by address
 	walked  map[uint64]bool
 	budget  int64 // instructions
+
+	// What the current constructor registers. In its code, the kernels may come before the bundle.
+	bundle  int
+	handles map[string]uint64
 }
 
 func (f *stubFinder) readConstructors() {
@@ -37,13 +41,17 @@ func (f *stubFinder) readConstructors() {
 	tags := f.host.dynamic()
 	size := f.host.dynamicTable(tags, elf.DT_INIT_ARRAY, elf.DT_INIT_ARRAYSZ).size
 	for i := range uint64(size / 8) {
-		w.walk(f.word(first(tags[elf.DT_INIT_ARRAY])+8*i), 0, true)
+		w.bundle, w.handles = 0, make(map[string]uint64)
+		w.walk(f.word(first(tags[elf.DT_INIT_ARRAY])+8*i), true)
+		for kernel, handle := range w.handles {
+			f.register(w.bundle, kernel, handle)
+		}
 	}
 }
 
-// walk reads a function straight through. Without optimization the kernels are registered in a
+// walk reads a function straight through. The kernels may be registered in a
 // function of their own, so it follows a constructor's calls one level down.
-func (w *constructorWalk) walk(address uint64, bundle int, followCalls bool) {
+func (w *constructorWalk) walk(address uint64, followCalls bool) {
 	const longestInstruction = 15
 	if w.walked[address] || !w.isCode(address) {
 		return
@@ -51,31 +59,47 @@ func (w *constructorWalk) walk(address uint64, bundle int, followCalls bool) {
 	w.walked[address] = true
 	known := make(registers)
 	var code []byte
+	var furthest uint64 // that a jump within the function leads to
 	for ; w.budget > 0; w.budget-- {
 		if len(code) < longestInstruction {
 			code, _ = w.loaded(address).first(pageSize).bytes()
 		}
 		inst, err := decodeX86(code)
-		if err != nil || inst.Op == x86asm.RET || inst.Op == x86asm.JMP && !isShortJump(inst) {
+		if err != nil {
 			return
 		}
 		code, address = code[inst.Len:], address+uint64(inst.Len)
-		if inst.Op != x86asm.CALL {
-			w.track(known, inst, address)
-			continue
-		}
-		wrapper, name := known[x86asm.RDI], known[x86asm.RDX]
 		distance, direct := inst.Args[0].(x86asm.Rel)
+		// A long jump that is always taken is a call at the function's end.
+		isTailCall := inst.Op == x86asm.JMP && inst.PCRel != 1
 		switch {
-		case name != 0 && name == known[x86asm.RCX] && uint32(known[x86asm.R8]) == math.MaxUint32:
-			w.register(bundle, w.text(name), known[x86asm.RSI])
-		case wrapper != 0 && w.word(wrapper) == wrapperWord:
-			bundle = w.bundles[w.word(wrapper+8)]
-		case direct && followCalls:
-			w.walk(address+uint64(distance), bundle, false)
+		case inst.Op == x86asm.CALL || isTailCall:
+			if !w.noteCall(known) && direct && followCalls {
+				w.walk(address+uint64(distance), false)
+			}
+			maps.DeleteFunc(known, func(r x86asm.Reg, _ uint64) bool { return r != x86asm.RBX && r != x86asm.RBP && r < x86asm.R12 })
+		case direct:
+			furthest = max(furthest, address+uint64(distance))
+		default:
+			w.track(known, inst, address)
 		}
-		maps.DeleteFunc(known, func(r x86asm.Reg, _ uint64) bool { return r != x86asm.RBX && r != x86asm.RBP && r < x86asm.R12 })
+		if (isTailCall || inst.Op == x86asm.RET) && address > furthest {
+			return
+		}
 	}
+}
+
+// noteCall reports whether a call with these arguments registers something.
+func (w *constructorWalk) noteCall(known registers) bool {
+	switch wrapper, name := known[x86asm.RDI], known[x86asm.RDX]; {
+	case name != 0 && name == known[x86asm.RCX] && uint32(known[x86asm.R8]) == math.MaxUint32:
+		w.handles[w.text(name)] = known[x86asm.RSI]
+	case wrapper != 0 && w.word(wrapper) == wrapperWord:
+		w.bundle = w.bundles[w.word(wrapper+8)]
+	default:
+		return false
+	}
+	return true
 }
 
 // decodeX86 takes the landing pad of -fcf-protection, which the decoder does not know, for a no-op.
@@ -86,9 +110,6 @@ func decodeX86(code []byte) (x86asm.Inst, error) {
 	}
 	return x86asm.Decode(code, 64)
 }
-
-// isShortJump tells a jump within the function from a call at its end.
-func isShortJump(inst x86asm.Inst) bool { return inst.PCRel == 1 }
 
 // track applies an instruction that ends at next to what is known.
 func (w *constructorWalk) track(known registers, inst x86asm.Inst, next uint64) {

@@ -48,20 +48,15 @@ func newSection(index int, name string, at region) *section {
 	return s
 }
 
-// readSections adds the code in a host file's sections, in file order.
+// readSections adds the code in a host file's sections. It goes by the order of their table,
+// which stays when one of them is moved.
 func (r *reader) readSections(sections []*section) {
-	slices.SortStableFunc(sections, func(a, b *section) int { return cmp.Compare(a.at.start, b.at.start) })
+	r.dropOverlaps(sections)
 	var raw []*Entry
-	var end int64
 	for _, s := range sections {
 		if s.at.size == 0 {
 			continue
 		}
-		if s.at.start < end {
-			r.damage(s.at, errors.New("two sections overlap"))
-			continue
-		}
-		end = s.at.end()
 		switch s.role {
 		case roleFatbin, rolePacked:
 			r.readCodeSection(s)
@@ -75,6 +70,20 @@ func (r *reader) readSections(sections []*section) {
 		}
 	}
 	r.group(raw)
+}
+
+// dropOverlaps empties each section that starts inside another, so that no byte is read many times.
+func (r *reader) dropOverlaps(sections []*section) {
+	var end int64
+	for _, s := range slices.SortedFunc(slices.Values(sections), func(a, b *section) int { return cmp.Compare(a.at.start, b.at.start) }) {
+		if s.at.size > 0 && s.at.start < end {
+			r.damage(s.at, errors.New("two sections overlap"))
+			s.at.size = 0
+		}
+		if s.at.size > 0 {
+			end = s.at.end()
+		}
+	}
 }
 
 func (r *reader) readCodeSection(s *section) {

@@ -26,11 +26,14 @@ func (r *reader) scan(room region) []*unit {
 	var units []*unit
 	next, rejected := room.start, 0
 	for candidate, head := range r.headers(room, elfMagic, bundleMagic, compressedMagic, offloadMagic) {
+		if r.damaged >= maxDamage {
+			break
+		}
 		if candidate.start < next {
 			continue
 		}
 		u, err := r.parseUnit(candidate)
-		if err == nil && len(u.entries) > 0 {
+		if err == nil && len(u.entries)+len(u.damage) > 0 {
 			units, next = append(units, r.keep(u)), u.at.end()
 			continue
 		}
