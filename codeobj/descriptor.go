@@ -28,6 +28,26 @@ type Descriptor struct {
 	reserved [DescriptorSize]byte // the bytes between the fields, in place
 }
 
+// NewDescriptor returns the descriptor of a kernel with no inputs and the fewest registers, in the
+// modes that LLVM's assembler chooses for the processor.
+func NewDescriptor(p *target.Processor, lanes int) Descriptor {
+	const keepDoubleDenormals, dx10Clamp, ieee, wgpMode, memoryOrdered, forwardProgress = 3 << 18, 1 << 21, 1 << 23, 1 << 29, 1 << 30, 1 << 31
+	d := Descriptor{Rsrc1: keepDoubleDenormals}
+	if p.HasIEEEMode {
+		d.Rsrc1 |= dx10Clamp | ieee
+	}
+	if p.HasWGP {
+		d.Rsrc1 |= wgpMode
+	}
+	if p.HasWave32 {
+		d.Rsrc1 |= memoryOrdered | forwardProgress
+		if lanes == 32 {
+			d.Properties |= propertyWave32
+		}
+	}
+	return d
+}
+
 // ParseDescriptor reads the descriptor at the start of data.
 func ParseDescriptor(data []byte) (Descriptor, error) {
 	if len(data) < DescriptorSize {
@@ -115,6 +135,13 @@ func (d Descriptor) Lanes() int {
 
 // DynamicStack reports whether the kernel may need more scratch than ScratchSize.
 func (d Descriptor) DynamicStack() bool { return d.Properties&propertyDynamicStack != 0 }
+
+// SetDynamicStack says whether the kernel may need more scratch than ScratchSize.
+func (d *Descriptor) SetDynamicStack(on bool) {
+	if d.Properties &^= propertyDynamicStack; on {
+		d.Properties |= propertyDynamicStack
+	}
+}
 
 // WGPMode reports whether a workgroup may spread over a pair of compute units.
 func (d Descriptor) WGPMode() bool { return rsrc1WGPMode.get(d.Rsrc1) != 0 }

@@ -14,6 +14,7 @@ import (
 // the code is usable without them.
 type debugInfo struct {
 	data  *dwarf.Data
+	size  int    // of .debug_info
 	lines []byte // .debug_line
 	spans []span[*unit]
 }
@@ -56,10 +57,11 @@ func (o *Object) readDebugInfo() (info *debugInfo) {
 	if err := info.open(o.file); err != nil {
 		return info
 	}
-	for r := info.data.Reader(); ; r.SkipChildren() {
+	r := info.data.Reader()
+	for range info.size { // at a number that is cut off, the reader returns entries for ever
 		entry, err := r.Next()
 		if entry == nil || err != nil {
-			return info
+			break
 		}
 		if entry.Tag != dwarf.TagCompileUnit && entry.Tag != dwarf.TagSkeletonUnit {
 			continue
@@ -71,7 +73,9 @@ func (o *Object) readDebugInfo() (info *debugInfo) {
 		for _, extent := range o.codeRanges(info.data, entry) {
 			info.spans = append(info.spans, span[*unit]{extent[0], extent[1], u})
 		}
+		r.SkipChildren()
 	}
+	return info
 }
 
 // codeRanges leaves out the ranges of code that the linker dropped.
@@ -88,7 +92,7 @@ func (info *debugInfo) open(f *elfFile) (err error) {
 			return err
 		}
 	}
-	info.lines = sections[".debug_line"]
+	info.size, info.lines = len(sections[".debug_info"]), sections[".debug_line"]
 	info.data, err = dwarf.New(sections[".debug_abbrev"], nil, nil, sections[".debug_info"],
 		info.lines, nil, sections[".debug_ranges"], sections[".debug_str"])
 	for _, name := range later {

@@ -3,6 +3,7 @@ package codeobj
 import (
 	"debug/dwarf"
 	"slices"
+	"strings"
 )
 
 // Frame is one function of those that an instruction is inlined through.
@@ -40,6 +41,24 @@ func (o *Object) Frames(addr uint64) []Frame {
 		return nil
 	}
 	return frames
+}
+
+// UserLine is like Line, but looks through the headers of HIP and of the compiler: for code that
+// was inlined from them, such as threadIdx.x or atomicAdd, it returns the innermost call outside.
+func (o *Object) UserLine(addr uint64) (Line, bool) {
+	line, ok := o.Line(addr)
+	if ok && line.inToolchain() {
+		for _, frame := range o.Frames(addr) {
+			if frame.Line.Line != 0 && !frame.inToolchain() {
+				return frame.Line, true
+			}
+		}
+	}
+	return line, ok
+}
+
+func (l Line) inToolchain() bool {
+	return strings.Contains(l.File, "/include/hip/") || strings.Contains(l.File, "/lib/clang/")
 }
 
 // scope is a function's body, or an inlined copy of one.

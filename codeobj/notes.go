@@ -74,13 +74,13 @@ func (o *Object) readTarget() (err error) {
 	if o.Version > 6 {
 		return fmt.Errorf("code object version %d is not supported: 2 to 6 are", o.Version)
 	}
+	o.Target, err = target.FromELF(o.Version, header.Flags)
 	for _, n := range o.notes {
-		if o.Version <= 2 && n.isISAVersion() && len(n.Data) >= 16 {
+		// The earliest code objects name their processor only in a note.
+		if err != nil && o.Version <= 2 && n.isISAVersion() && len(n.Data) >= 16 {
 			o.Version = 2
 			o.Target, err = target.FromISANote(int(le.Uint32(n.Data[4:])), int(le.Uint32(n.Data[8:])), int(le.Uint32(n.Data[12:])))
-			return err
 		}
 	}
-	o.Target, err = target.FromELF(o.Version, header.Flags)
 	return err
 }

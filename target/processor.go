@@ -62,6 +62,7 @@ type Processor struct {
 	HasWGP             bool // compute units come in pairs, over which a workgroup may spread
 	HasXNACK           bool // xnack can be part of a target id
 	HasSRAMECC         bool // sramecc can be part of a target id
+	HasIEEEMode        bool // descriptors choose the IEEE and DX10 clamp modes
 	HasAGPRs           bool
 	UnifiedVGPRs       bool // AGPRs follow the VGPRs in one file, from accum_offset on
 	EvenVGPRTuples     bool // a tuple of vector registers starts at an even one

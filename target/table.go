@@ -9,7 +9,7 @@ var (
 // Each family is its predecessor with some changes.
 var (
 	gfx6 = &Processor{
-		Family: GFX6, Lanes: 64, SGPRs: 104, MaxWaves: 10, LDS: 32 << 10, LDSGranule: 256,
+		Family: GFX6, Lanes: 64, SGPRs: 104, MaxWaves: 10, LDS: 32 << 10, LDSGranule: 256, HasIEEEMode: true,
 		vectorFile: 256, vectorBlock: 4, vectorGranule: 4, vectorLimit: 256, sgprLimits: gfx6SGPRLimits,
 	}
 	gfx7   = gfx6.with(func(p *Processor) { p.Family, p.LDS, p.LDSGranule = GFX7, 64<<10, 512 })
@@ -26,7 +26,7 @@ var (
 
 	gfx101 = &Processor{
 		Family: GFX101, Generic: "gfx10-1-generic", Lanes: 32, SGPRs: 106, MaxWaves: 20, LDS: 64 << 10, LDSGranule: 512,
-		HasWave32: true, HasWGP: true, HasXNACK: true, FixedSGPRs: true, StoreCounter: true, PadsWithCodeEnd: true,
+		HasWave32: true, HasWGP: true, HasXNACK: true, FixedSGPRs: true, StoreCounter: true, PadsWithCodeEnd: true, HasIEEEMode: true,
 		vectorFile: 512, vectorBlock: 4, vectorGranule: 4, vectorLimit: 256,
 	}
 	gfx103 = gfx101.with(func(p *Processor) {
@@ -38,6 +38,7 @@ var (
 	gfx115 = gfx11.with(func(p *Processor) { p.Family = GFX115 })
 	gfx12  = gfx11.with(largeVectorFile, func(p *Processor) {
 		p.Family, p.Generic, p.GroupIDsInTTMP, p.SplitCounters, p.PrefetchBits = GFX12, "gfx12-generic", true, true, 8
+		p.HasIEEEMode = false
 	})
 	gfx125 = gfx12.with(func(p *Processor) {
 		p.Family, p.Generic, p.LDS, p.LDSGranule = GFX125, "", 320<<10, 2048
