@@ -19,6 +19,7 @@ const (
 	TH // gfx12. On an atomic, bit 0 returns the old value.
 	Scope
 	NV
+	ScaleOffset
 	GDS
 	LDSBit
 	OffEn
@@ -92,7 +93,7 @@ const (
 
 var fieldNames = [NumFields]string{
 	"none", "simm16", "imm32", "imm", "offset", "offset0", "offset1", "glc", "slc", "dlc", "scc", "th", "scope", "nv",
-	"gds", "lds", "offen", "idxen", "tfe", "format", "clamp", "omod", "op_sel", "op_sel_hi", "neg_lo", "neg_hi",
+	"scale_offset", "gds", "lds", "offen", "idxen", "tfe", "format", "clamp", "omod", "op_sel", "op_sel_hi", "neg_lo", "neg_hi",
 	"byte_sel", "bitop3", "dpp_ctrl", "row_mask", "bank_mask", "bound_ctrl", "fi", "dpp8", "dst_sel", "dst_unused",
 	"src0_sel", "src1_sel", "cbsz", "abid", "blgp", "index_key", "dmask", "dim", "unorm", "da", "r128", "a16", "lwe",
 	"d16", "target", "en", "compr", "done", "vm", "row_en", "attr", "attr_chan", "high", "wait_exp", "wait_vdst",

@@ -7,6 +7,7 @@ package main
 import (
 	"log"
 	"os"
+	"runtime/debug"
 
 	"github.com/wavegraft/wavegraft/target"
 )
@@ -24,28 +25,60 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// llvmName is the name under which LLVM 22 knows the processor's instructions.
-func llvmName(p *target.Processor) string {
-	if p.Family == target.GFX942 && !p.IsGeneric {
-		return "gfx942" // LLVM dropped gfx940 and gfx941
+// variant is the instruction set of one processor at one wave size.
+type variant struct {
+	processor *target.Processor
+	lanes     int
+	rows      []*row
+	symbols   symbols
+}
+
+type generator struct {
+	llvm  *oracle
+	roles map[int]string
+	known map[opcodeInFamily]*row
+}
+
+type opcodeInFamily struct {
+	id     int
+	family target.Family
+}
+
+func (g *generator) variant(p *target.Processor, lanes int) variant {
+	opcodes := g.llvm.use(p, lanes)
+	v := variant{processor: p, lanes: lanes, symbols: g.llvm.symbols(opcodes)}
+	types := sourceTypes(opcodes, g.roles)
+	for _, c := range opcodes {
+		if c.redundant() || c.op == "v_dual" || c.has(flagImage) {
+			continue
+		}
+		key := opcodeInFamily{c.id, p.Family}
+		if g.known[key] == nil {
+			g.known[key] = newStudy(g, c, types).row()
+		}
+		v.rows = append(v.rows, g.known[key])
 	}
-	return p.Name
+	v.rows = append(v.rows, dualRows(opcodes)...)
+	return v
 }
 
 func main() {
 	if len(os.Args) > 1 {
 		check(os.Chdir(os.Args[1]))
 	}
-	llvm := startOracle()
-	ops := map[string]bool{}
+	g := &generator{llvm: startOracle(), known: map[opcodeInFamily]*row{}}
+	debug.SetGCPercent(800)
+	g.llvm.ask("use gfx900 64")
+	g.roles = g.llvm.operandNames()
+	var variants []variant
 	for _, p := range target.Processors() {
 		if p.Family < target.GFX8 || p.Family > target.GFX12 {
 			continue
 		}
-		llvm.ask("use %s %d", llvmName(p), p.Lanes)
-		for _, c := range llvm.list() {
-			ops[c.op] = true
+		variants = append(variants, g.variant(p, 64))
+		if p.HasWave32 {
+			variants = append(variants, g.variant(p, 32))
 		}
 	}
-	writeOps(ops)
+	writeTables(variants)
 }

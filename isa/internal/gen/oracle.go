@@ -18,8 +18,9 @@ var oracleSource []byte
 
 // oracle is a running copy of oracle.cpp, which lists the questions it answers.
 type oracle struct {
-	in  io.Writer
-	out *bufio.Reader
+	in        io.Writer
+	out       *bufio.Reader
+	described map[opcodeInFamily]*opcode
 }
 
 func output(name string, args ...string) []byte {
@@ -53,9 +54,13 @@ func buildOracle(dir string) string {
 func startOracle() *oracle {
 	dir := must(os.MkdirTemp("", "oracle"))
 	defer func() { check(os.RemoveAll(dir)) }()
-	command := exec.Command(buildOracle(dir))
+	program := os.Getenv("ORACLE")
+	if program == "" {
+		program = buildOracle(dir)
+	}
+	command := exec.Command(program)
 	command.Stderr = os.Stderr
-	o := &oracle{must(command.StdinPipe()), bufio.NewReader(must(command.StdoutPipe()))}
+	o := &oracle{must(command.StdinPipe()), bufio.NewReader(must(command.StdoutPipe())), map[opcodeInFamily]*opcode{}}
 	check(command.Start())
 	return o
 }
@@ -72,7 +77,7 @@ func (o *oracle) ask(format string, args ...any) []string {
 // reading is what LLVM makes of some bytes. Its size is 0 if they are no instruction.
 type reading struct {
 	opcode, size int
-	operands     []string
+	values       []string // of its operands
 	text         string
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"go/format"
 	"maps"
@@ -46,4 +47,144 @@ func writeOps(ops map[string]bool) {
 	}
 	s.printf("}")
 	s.save("ops_gen.go")
+}
+
+// pool numbers distinct pieces of Go text in the order they first come.
+type pool struct {
+	index map[string]int
+	texts []string
+}
+
+func (p *pool) add(text string) int {
+	if _, ok := p.index[text]; !ok {
+		if p.index == nil {
+			p.index = map[string]int{}
+		}
+		p.index[text] = len(p.texts)
+		p.texts = append(p.texts, text)
+	}
+	return p.index[text]
+}
+
+func (p *pool) write(s *source, declaration string) {
+	s.printf("\nvar %s{", declaration)
+	for i, text := range p.texts {
+		s.printf("%d: %s,", i, text)
+	}
+	s.printf("}")
+}
+
+// literal writes a composite literal from pairs of key and value, leaving out the zero ones.
+func literal(pairs ...any) string {
+	var fields []string
+	for i := 0; i < len(pairs); i += 2 {
+		text := fmt.Sprint(pairs[i+1])
+		switch v := pairs[i+1].(type) {
+		case []string:
+			text = strings.Join(slices.Sorted(slices.Values(v)), " | ")
+		case uint64:
+			text = fmt.Sprintf("%#x", v)
+		}
+		if text != "" && text != "0" && text != "0x0" && text != `""` {
+			fields = append(fields, fmt.Sprintf("%s: %s", pairs[i], text))
+		}
+	}
+	return "{" + strings.Join(fields, ", ") + "}"
+}
+
+func numbers(typ string, values []int) string {
+	if len(values) == 0 {
+		return ""
+	}
+	return typ + "{" + strings.ReplaceAll(strings.Trim(fmt.Sprint(values), "[]"), " ", ", ") + "}"
+}
+
+func (p part) literal() string {
+	return literal("label", fmt.Sprintf("%q", p.label), "kind", "as"+goName(p.kind), "role", p.role, "field", p.field,
+		"typ", p.typ, "spelt", p.spelt, "file", p.file, "count", p.count, "pos", p.pos, "width", p.width, "shift", p.shift,
+		"other", p.other, "acc", p.acc, "high", p.high, "neg", p.neg, "abs", p.abs, "sext", p.sext,
+		"bits", numbers("[8]bit", p.bits), "neutral", p.neutral, "flags", p.flags)
+}
+
+func (f form) literal(parts *pool) string {
+	var indices []int
+	for _, p := range f.parts {
+		indices = append(indices, parts.add(p.literal()))
+	}
+	return literal("encoding", f.encoding, "size", f.size, "half", f.half, "mask", f.mask[0], "tailMask", f.mask[1], "tail", f.tail,
+		"ignored", f.ignored[0], "class", f.class, "reads", f.reads, "writes", f.writes, "image", f.image,
+		"parts", numbers("[]uint16", indices))
+}
+
+func sparse(names []string) string {
+	var b strings.Builder
+	for i, name := range names {
+		if name != "" {
+			b.WriteString(fmt.Sprintf("%d: %q,\n", i, name))
+		}
+	}
+	return "{\n" + b.String() + "}"
+}
+
+// tables gathers what the variants have in common.
+type tables struct {
+	parts, forms, rows, names, rowSets pool
+	rowText                            map[*row]string
+}
+
+// rowSet returns the number of the variant's set of rows.
+func (t *tables) rowSet(v variant) int {
+	var members []int
+	for _, r := range v.rows {
+		if t.rowText[r] == "" {
+			t.rowText[r] = fmt.Sprintf("%q, %s, %#x, %d", r.spelling, goName(r.op), r.bits, t.forms.add(r.form.literal(&t.parts)))
+		}
+		members = append(members, t.rows.add(t.rowText[r]))
+	}
+	slices.Sort(members)
+	return t.rowSets.add(strings.Trim(fmt.Sprint(members), "[]"))
+}
+
+func writeTables(variants []variant) {
+	t := &tables{rowText: map[*row]string{}}
+	ops := map[string]bool{}
+	s := newSource()
+	s.printf("var variants = [...]variant{")
+	for _, v := range variants {
+		y := v.symbols
+		s.printf("{%q, %d, 1 << %d, symbols{%d, %d, %d, %d}},", v.processor.Name, v.lanes, t.rowSet(v),
+			t.names.add(sparse(y.hardwareRegisters)), t.names.add(sparse(y.messages)),
+			t.names.add(sparse(y.formats)), t.names.add(sparse(y.exportTargets)))
+		for _, r := range v.rows {
+			ops[r.op] = true
+		}
+	}
+	s.printf("}")
+	t.names.write(s, "symbolNames = [...][]string")
+	s.save("variants_gen.go")
+
+	s = newSource()
+	t.parts.write(s, "parts = [...]part")
+	t.forms.write(s, "forms = [...]form")
+	s.save("forms_gen.go")
+	t.writeRows()
+	writeOps(ops)
+}
+
+func (t *tables) writeRows() {
+	sets := make([]uint64, len(t.rows.texts))
+	for i, members := range t.rowSets.texts {
+		for member := range strings.FieldsSeq(members) {
+			sets[number(member)] |= 1 << i
+		}
+	}
+	var lines []string
+	for i, text := range t.rows.texts {
+		lines = append(lines, fmt.Sprintf("{%s, %#x},", text, sets[i]))
+	}
+	spelling := func(line string) string { return line[:strings.IndexByte(line, ',')] }
+	slices.SortStableFunc(lines, func(a, b string) int { return cmp.Compare(spelling(a), spelling(b)) })
+	s := newSource()
+	s.printf("var rows = [...]row{\n%s\n}", strings.Join(lines, "\n"))
+	s.save("rows_gen.go")
 }

@@ -89,6 +89,18 @@ class Oracle {
     return ok;
   }
 
+  bool listIfSame(const MCInst &inst, raw_ostream &out) {
+    SmallString<32> bytes;
+    SmallVector<MCFixup> fixups;
+    MCInst back;
+    uint64_t size;
+    if (!CrashRecoveryContext().RunSafely([&] { emitter->encodeInstruction(inst, bytes, fixups, *processor); }) ||
+        !read(bytes, back, size) || back.getOpcode() != inst.getOpcode())
+      return false;
+    out << inst.getOpcode() << ':' << toHex(bytes) << '\t';
+    return true;
+  }
+
 public:
   Oracle() {
     std::string error;
@@ -117,15 +129,12 @@ public:
 
   void list(raw_ostream &out) {
     for (unsigned id = 0; id < opcodes->getNumOpcodes(); id++) {
-      const MCInstrDesc &desc = opcodes->get(id);
-      if (desc.isPseudo() || !desc.getSize()) continue;
-      SmallString<32> bytes;
-      SmallVector<MCFixup> fixups;
-      if (!CrashRecoveryContext().RunSafely([&] { emitter->encodeInstruction(plainest(id), bytes, fixups, *processor); }))
-        continue;
-      MCInst inst;
-      uint64_t size;
-      if (read(bytes, inst, size) && inst.getOpcode() == id) out << id << ':' << toHex(bytes) << '\t';
+      if (opcodes->get(id).isPseudo() || !opcodes->get(id).getSize()) continue;
+      MCInst inst = plainest(id);
+      // With an offset of 0, some scalar memory opcodes read back as a simpler one. 3 survives a flipped bit.
+      if (!listIfSame(inst, out) && opcodes->getName(id).contains("_SGPR_IMM"))
+        if (auto offset = find_if(drop_begin(inst), [](const MCOperand &o) { return o.isImm(); }); offset != inst.end())
+          offset->setImm(3), listIfSame(inst, out);
     }
   }
 
