@@ -12,11 +12,7 @@ import (
 // Edge joins two nodes, numbered from 0.
 type Edge struct{ From, To int }
 
-// Uncountable is the cost of an edge that cannot have a counter.
-var Uncountable = math.Inf(1)
-
-// Choose reports which edges need a counter, such that the sum of their costs is
-// least. Uncountable edges must form no cycle, whatever their directions.
+// Choose reports which edges need a counter, such that the sum of their costs is least.
 func Choose(nodes int, edges []Edge, costs []float64) (counted []bool) {
 	order := make([]int, len(edges))
 	for i := range order {

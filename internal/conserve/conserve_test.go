@@ -55,7 +55,7 @@ func TestSolveRecoversEveryEdge(t *testing.T) {
 
 func TestChooseLeavesCostlyEdgesAlone(t *testing.T) {
 	ring := []Edge{{0, 1}, {1, 2}, {2, 0}}
-	if got := Choose(3, ring, []float64{Uncountable, 1, 5}); !slices.Equal(got, []bool{false, true, false}) {
+	if got := Choose(3, ring, []float64{9, 1, 5}); !slices.Equal(got, []bool{false, true, false}) {
 		t.Errorf("counted %v", got)
 	}
 }

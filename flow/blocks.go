@@ -1,0 +1,156 @@
+package flow
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+)
+
+// cut divides the runs into blocks and links all but computed targets.
+func (b *builder) cut() {
+	leaders := slices.Sorted(maps.Keys(b.leaders))
+	b.blocks = make([]*Block, 0, len(leaders))
+	for _, r := range b.runs {
+		first := 0
+		for i, inst := range r.insts {
+			for len(leaders) > 0 && leaders[0] <= inst.Address {
+				leaders = leaders[1:]
+			}
+			last := i == len(r.insts)-1
+			if !last && (len(leaders) == 0 || leaders[0] > inst.End()) {
+				continue
+			}
+			block := &Block{Index: len(b.blocks), Insts: r.insts[first : i+1 : i+1], Exit: exitOf(inst)}
+			if last {
+				block.broken = r.broken
+			}
+			b.blocks = append(b.blocks, block)
+			first = i + 1
+		}
+	}
+	for _, block := range b.blocks {
+		if block.Exit == Jump || block.Exit == Branch || block.Exit == Call && b.grant != nil {
+			b.aim(block, relativeTarget(block.Last()))
+		}
+		if block.Exit == Jump || block.Exit == IndirectJump || block.Exit == End || block.Index+1 == len(b.blocks) {
+			continue
+		}
+		last, next := block.Last(), b.blocks[block.Index+1]
+		if next.Address() == last.End() && (!mayNotReturn(last) || b.resumes(last.End())) {
+			block.Next = next
+		}
+	}
+}
+
+// aim sets a block's Target, or notes why the code at address cannot be entered.
+func (b *builder) aim(block *Block, address uint64) {
+	var err error
+	if block.Target, err = b.blockAt(address); err != nil {
+		block.broken = err
+	}
+}
+
+// blockAt returns the block that starts at a visited address, or nil if code ends there.
+func (b *builder) blockAt(address uint64) (*Block, error) {
+	i, found := slices.BinarySearchFunc(b.blocks, address, func(block *Block, address uint64) int {
+		return cmp.Compare(block.Address(), address)
+	})
+	if found {
+		return b.blocks[i], nil
+	}
+	if i > 0 && address < b.blocks[i-1].Last().End() {
+		return nil, &Error{b.blocks[i-1].Last().Address, ErrOverlap}
+	}
+	if i, found = slices.BinarySearchFunc(b.runs, address, func(r run, address uint64) int {
+		return cmp.Compare(r.start, address)
+	}); found {
+		return nil, b.runs[i].broken
+	}
+	return nil, nil
+}
+
+// finish keeps the blocks that can be reached, and derives the rest of the graph.
+func (b *builder) finish() (*Graph, error) {
+	entry, err := b.blockAt(b.entry)
+	if err != nil {
+		return nil, err
+	}
+	for _, block := range b.blocks {
+		block.summarise()
+	}
+	g := &Graph{Set: b.set, Entry: entry, Indirect: b.usableTargets()}
+	reached := reach(len(b.blocks), append([]*Block{entry}, g.Indirect...))
+	for _, block := range b.blocks {
+		if !reached[block.Index] {
+			continue
+		}
+		if block.broken != nil {
+			return nil, block.broken
+		}
+		g.Blocks = append(g.Blocks, block)
+	}
+	g.link()
+	g.findLoops()
+	g.countRegisters(b)
+	b.group(g)
+	return g, nil
+}
+
+// reach marks, by index, the blocks that roots lead to, through direct calls too.
+func reach(blocks int, roots []*Block) []bool {
+	reached := make([]bool, blocks)
+	for work := slices.Clone(roots); len(work) > 0; {
+		block := work[len(work)-1]
+		work = work[:len(work)-1]
+		if block != nil && !reached[block.Index] {
+			reached[block.Index] = true
+			work = append(work, block.Next, block.Target)
+		}
+	}
+	return reached
+}
+
+func (g *Graph) link() {
+	called := slices.Clone(g.Indirect)
+	for i, block := range g.Blocks {
+		block.Index = i
+		var buf [2]*Block
+		for _, next := range block.Successors(buf[:0]) {
+			next.Preds = append(next.Preds, block)
+		}
+		if block.Exit == Call && block.Target != nil {
+			called = append(called, block.Target)
+		}
+	}
+	for _, block := range called {
+		block.Called = true
+	}
+	for i, inCallee := range reach(len(g.Blocks), called) {
+		g.Blocks[i].InCallee = inCallee
+	}
+}
+
+// group gathers the blocks into functions.
+func (b *builder) group(g *Graph) {
+	var current *Function
+	var end uint64 // of the current function's symbol, or 0 if it has none
+	for _, block := range g.Blocks {
+		if address := block.Address(); address >= end {
+			symbol, named := b.obj.FunctionAt(address)
+			switch {
+			case named:
+				current, end = &Function{Name: symbol.Name, Address: symbol.Address}, symbol.Address+symbol.Size
+			case block == g.Entry:
+				current, end = &Function{Name: b.name, Address: address}, 0
+			case current == nil || end != 0 || block.Called:
+				current, end = &Function{Name: fmt.Sprintf("sub_%x", address), Address: address}, 0
+			}
+			if current.Blocks == nil {
+				g.Functions = append(g.Functions, current)
+			}
+		}
+		block.Function = current
+		current.Blocks = append(current.Blocks, block)
+	}
+}

@@ -1,0 +1,222 @@
+package flow
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/isa"
+)
+
+// resolve finds the targets that s_setpc_b64 and s_swappc_b64 take from registers.
+// It may queue more code, after which the blocks are cut and resolved again.
+func (b *builder) resolve() {
+	targets, taken := b.propagate()
+	links := map[isa.Reg]bool{}
+	if b.grant == nil {
+		links[isa.S(30, 2)] = true // the callers are not in the graph
+	}
+	for _, block := range b.blocks {
+		if block.Exit == Call || block.Exit == IndirectCall {
+			links[block.Last().Operand(isa.SDst).Reg] = true
+		}
+	}
+	for _, block := range b.blocks {
+		target, known := targets[block]
+		switch {
+		case known && block.Exit == IndirectCall && b.grant == nil:
+			block.Exit = Call
+		case known && block.Exit == IndirectCall:
+			block.Exit = Call
+			b.visit(target)
+			b.aim(block, target)
+		case known:
+			block.Exit = Jump
+			b.visit(target)
+			b.aim(block, target)
+		case block.Exit == IndirectJump && links[block.Last().Operand(isa.Src0).Reg]:
+			block.Exit = Return
+		}
+	}
+	// Only when nothing else is left to find is an unknown target known to stay unknown.
+	if b.grant != nil && len(b.queue) == 0 {
+		direct := map[uint64]bool{}
+		for _, target := range targets {
+			direct[target] = true
+		}
+		b.guessTargets(slices.DeleteFunc(taken, func(address uint64) bool { return direct[address] }))
+	}
+}
+
+// propagate returns the computed targets that are the same on every path, and all
+// addresses of code that are computed on the way.
+func (b *builder) propagate() (targets map[*Block]uint64, taken []uint64) {
+	targets = map[*Block]uint64{}
+	before := make([]*values, len(b.blocks))
+	dirty := make([]bool, len(b.blocks))
+	again := false
+	flow := func(to *Block, state *values) {
+		if to == nil {
+			return
+		}
+		if before[to.Index] == nil {
+			before[to.Index] = new(*state)
+		} else if !before[to.Index].meet(state) {
+			return
+		}
+		dirty[to.Index], again = true, true
+	}
+	flowTo := func(address uint64, state *values) {
+		to, _ := b.blockAt(address) // aim reports what is wrong with it
+		flow(to, state)
+	}
+	flowTo(b.entry, &values{})
+	for address := range b.indirect {
+		flowTo(address, &values{})
+	}
+	for again {
+		again = false
+		for i, block := range b.blocks {
+			if !dirty[i] {
+				continue
+			}
+			dirty[i] = false
+			state := *before[i]
+			var target uint64
+			known := false
+			for _, inst := range block.Insts {
+				if op := inst.Op(); op == isa.SSetpcB64 || op == isa.SSwappcB64 {
+					target, known = state.address(inst.Operand(isa.Src0))
+					known = known && b.obj.Code(target) != nil
+				}
+				if address, made := state.step(inst); made && b.obj.Code(address) != nil {
+					taken = append(taken, address)
+				}
+			}
+			delete(targets, block)
+			passed := &state
+			if block.Exit == Call || block.Exit == IndirectCall {
+				clear(state[:firstKept])
+				clear(state[isa.VCC.Index:])
+				passed = &values{}
+			}
+			if known {
+				targets[block] = target
+				flowTo(target, passed)
+			}
+			flow(block.Target, passed)
+			flow(block.Next, &state)
+		}
+	}
+	return targets, taken
+}
+
+// guessTargets queues every address to which a computed call or jump may lead.
+func (b *builder) guessTargets(taken []uint64) {
+	var calls, jumpsInKernel bool
+	kernel, _ := b.obj.FunctionAt(b.entry)
+	for _, block := range b.blocks {
+		calls = calls || block.Exit == IndirectCall || block.Exit == IndirectJump
+		jumpsInKernel = jumpsInKernel || block.Exit == IndirectJump && block.Address()-kernel.Address < kernel.Size
+	}
+	if !calls {
+		return
+	}
+	if b.indirect == nil {
+		b.indirect = map[uint64]bool{}
+		taken = append(taken, b.functionAddresses()...)
+	}
+	for _, r := range b.runs {
+		if jumpsInKernel && len(r.insts) > 0 && r.end-kernel.Address < kernel.Size {
+			taken = append(taken, r.end) // the next entry of a table of branches
+		}
+	}
+	for _, address := range taken {
+		if !b.indirect[address] {
+			b.indirect[address], b.leaders[address] = true, true
+			b.queue = append(b.queue, address)
+		}
+	}
+}
+
+// functionAddresses lists the object's functions other than kernels. Any of them may
+// be called, since one kernel can leave a pointer in memory for another.
+func (b *builder) functionAddresses() (addresses []uint64) {
+	for _, function := range b.obj.Functions {
+		if b.obj.Kernel(function.Name) == nil {
+			addresses = append(addresses, function.Address)
+		}
+	}
+	for _, relocation := range b.obj.Relocations() {
+		if address := relocation.Symbol.Value + uint64(relocation.Addend); b.obj.Code(address) != nil {
+			addresses = append(addresses, address)
+		}
+	}
+	if !slices.ContainsFunc(b.obj.Symbols(), func(s codeobj.Symbol) bool { return !s.Global }) { // stripped
+		addresses = append(addresses, b.sweep()...)
+	}
+	return addresses
+}
+
+// sweep finds the functions of stripped code: addresses that any code computes, at
+// which a wait stands, as at the head of every compiled function.
+func (b *builder) sweep() (addresses []uint64) {
+	for _, section := range b.obj.Sections() {
+		var state values
+		for at, code := section.Address, b.obj.Code(section.Address); len(code) >= 4; {
+			size := 4
+			if inst, err := b.set.Decode(code); err == nil {
+				size = inst.Size()
+				if address, made := state.step(Inst{inst, at}); made && b.opensWithWait(address) {
+					addresses = append(addresses, address)
+				}
+			}
+			at, code = at+uint64(size), code[size:]
+		}
+	}
+	return addresses
+}
+
+func (b *builder) opensWithWait(address uint64) bool {
+	inst, err := b.set.Decode(b.obj.Code(address))
+	if err != nil {
+		return false
+	}
+	_, waits := inst.Waits()
+	return waits
+}
+
+// usableTargets returns the guessed targets, less those that this kernel cannot run:
+// what is no code, and what needs more vector registers than the kernel has.
+func (b *builder) usableTargets() (usable []*Block) {
+	if b.indirect == nil {
+		return nil
+	}
+	from := make([][]*Block, len(b.blocks))
+	var work []*Block
+	for _, block := range b.blocks {
+		for _, to := range [...]*Block{block.Next, block.Target} {
+			if to != nil {
+				from[to.Index] = append(from[to.Index], block)
+			}
+		}
+		if block.broken != nil || block.names.top(allVGPRs) > b.grant.VGPRs || block.agprs > b.grant.AGPRs {
+			work = append(work, block)
+		}
+	}
+	unusable := make([]bool, len(b.blocks))
+	for len(work) > 0 {
+		block := work[len(work)-1]
+		work = work[:len(work)-1]
+		if !unusable[block.Index] {
+			unusable[block.Index] = true
+			work = append(work, from[block.Index]...)
+		}
+	}
+	for _, address := range slices.Sorted(maps.Keys(b.indirect)) {
+		if block, _ := b.blockAt(address); block != nil && !unusable[block.Index] {
+			usable = append(usable, block)
+		}
+	}
+	return usable
+}
