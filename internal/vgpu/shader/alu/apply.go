@@ -107,19 +107,6 @@ func (o *Op) read(to *[simd.MaxLanes]uint64, from *simd.Pair, t Type, w *Work) {
 	}
 }
 
-// Once computes a single lane, for the scalar instructions that share a vector one's definition.
-func (o *Op) Once(m Mode, src [3]uint64) (value uint64, flag bool) {
-	for i, t := range o.Src {
-		if src[i] = t.extend(src[i]); o.flushes(m, t, denormalsIn) {
-			src[i] = t.flush(src[i])
-		}
-	}
-	if o.Value == nil {
-		return 0, o.Flag(Env{Mode: m}, src[0], src[1], src[2])
-	}
-	return o.finish(m, Output{}, o.Value(Env{Mode: m}, src[0], src[1], src[2]), false), false
-}
-
 func (o *Op) flushes(m Mode, t Type, direction Mode) bool {
 	if !t.IsFloat() || t == BF16 || o.Denormals == NeverFlushed {
 		return false

@@ -1,0 +1,245 @@
+package shader
+
+import (
+	"cmp"
+	"context"
+	"runtime"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/wavegraft/wavegraft/internal/vgpu/memory"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/alu"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
+)
+
+// A worker normally takes one group from start to end, which is kind to the caches. But a wave may be
+// spinning on anything, so waves and groups take turns, and a worker that sees no group end takes on more.
+const (
+	waveTurn     = 4 << 10  // instructions
+	groupTurn    = 64 << 10 // likewise
+	pollingCost  = 64       // what an instruction that may be part of a spin counts for in a turn
+	patience     = time.Millisecond
+	nap          = 50 * time.Microsecond
+	wavesToShare = 4 // a dispatch of no more starts on one core
+)
+
+// cores is read once, as the driver raises GOMAXPROCS for its own threads.
+var cores = runtime.GOMAXPROCS(0)
+
+// worker runs groups of one dispatch on one core.
+type worker struct {
+	launch   *launch
+	resident []*group
+	vacant   []*group // with a slot of this dispatch
+	unused   []*group // kept for their memory
+	current  *wave
+	stats    Stats
+
+	temps      *[numTemps]simd.Pair
+	work       alu.Work
+	displaced  vectorOp
+	regions    [8]*memory.Region
+	nextRegion int
+	staging    [simd.MaxLanes * maxAccess]byte
+}
+
+var workers = sync.Pool{New: func() any { return &worker{temps: new([numTemps]simd.Pair)} }}
+
+func (l *launch) run(ctx context.Context) (Stats, error) {
+	if err := ctx.Err(); err != nil {
+		return Stats{}, &Stopped{Cause: err}
+	}
+	defer context.AfterFunc(ctx, func() { l.stop.Store(true) })()
+	n := int(min(uint64(min(cores, l.maxResident)), l.totalGroups))
+	if l.totalGroups <= uint64(wavesToShare/l.wavesPerGroup) {
+		n = 1
+	}
+	l.nextSlot.Store(int64(n))
+	var others sync.WaitGroup
+	for slot := 1; slot < n; slot++ {
+		others.Go(func() { l.work(slot) })
+	}
+	l.work(0)
+	others.Wait()
+	switch {
+	case l.fault != nil:
+		return l.stats, l.fault
+	case len(l.stopped) > 0 || l.nextGroup.Load() < l.totalGroups:
+		slices.SortFunc(l.stopped, func(a, b Position) int {
+			return cmp.Or(cmp.Compare(a.Group[2], b.Group[2]), cmp.Compare(a.Group[1], b.Group[1]), cmp.Compare(a.Group[0], b.Group[0]), a.Wave-b.Wave)
+		})
+		return l.stats, &Stopped{ctx.Err(), l.stopped}
+	}
+	return l.stats, nil
+}
+
+func (l *launch) work(slot int) {
+	wk, _ := workers.Get().(*worker)
+	wk.launch, wk.stats, wk.regions = l, Stats{}, [len(wk.regions)]*memory.Region{}
+	wk.addSlot(slot)
+	defer func() {
+		wk.report(recover())
+		wk.unused = append(append(wk.unused, wk.resident...), wk.vacant...)
+		wk.launch, wk.resident, wk.vacant = nil, wk.resident[:0], wk.vacant[:0]
+		workers.Put(wk)
+	}()
+	wk.run()
+}
+
+func (wk *worker) run() {
+	var stalledSince time.Time
+	for !wk.launch.stop.Load() && (len(wk.resident) > 0 || wk.admit()) {
+		finished, busy := wk.pass()
+		switch {
+		case finished:
+			stalledSince = time.Time{}
+		case stalledSince.IsZero():
+			stalledSince = time.Now()
+		case time.Since(stalledSince) < patience:
+			runtime.Gosched()
+		case wk.admit():
+			stalledSince = time.Time{}
+		case !busy:
+			time.Sleep(nap)
+		}
+	}
+}
+
+func (wk *worker) addSlot(slot int) {
+	if len(wk.unused) == 0 {
+		wk.unused = append(wk.unused, new(group))
+	}
+	g := pop(&wk.unused)
+	g.slot, g.size = slot, [3]uint32{}
+	wk.vacant = append(wk.vacant, g)
+}
+
+func pop(groups *[]*group) *group {
+	last := len(*groups) - 1
+	g := (*groups)[last]
+	*groups = (*groups)[:last]
+	return g
+}
+
+// admit starts the next group in launch order, if there is one and room for it.
+func (wk *worker) admit() bool {
+	l := wk.launch
+	if len(wk.vacant) == 0 {
+		slot := int(l.nextSlot.Add(1) - 1)
+		if slot >= l.maxResident {
+			return false
+		}
+		wk.addSlot(slot)
+	}
+	number := l.nextGroup.Add(1) - 1
+	if number >= l.totalGroups {
+		return false
+	}
+	g := pop(&wk.vacant)
+	g.start(wk, number)
+	wk.resident = append(wk.resident, g)
+	wk.stats.Waves += uint64(len(g.waves))
+	return true
+}
+
+// pass gives each resident group a turn. It reports whether any finished, and whether any did more than sleep.
+func (wk *worker) pass() (finished, busy bool) {
+	for i := 0; i < len(wk.resident); i++ {
+		g := wk.resident[i]
+		busy = wk.turn(g) || busy
+		if g.live == 0 {
+			wk.resident, wk.vacant = slices.Delete(wk.resident, i, i+1), append(wk.vacant, g)
+			finished, i = true, i-1
+		}
+	}
+	return finished, busy
+}
+
+func (wk *worker) turn(g *group) (busy bool) {
+	for left := groupTurn; left > 0 && g.live > 0; {
+		awake, waiting := false, 0
+		for i := range g.waves {
+			if w := &g.waves[i]; w.resume() {
+				wk.current = w
+				left -= w.run(waveTurn)
+				awake = awake || w.status != sleeping
+			} else if w.status == atBarrier {
+				wk.current = w
+				waiting++
+			}
+		}
+		if !awake {
+			if waiting == g.live && !slices.ContainsFunc(g.waves, func(w wave) bool { return w.status == atBarrier && w.passed != g.opened }) {
+				fail(Deadlock, "every wave of the group waits for a barrier that not all have signalled")
+			}
+			break
+		}
+		busy = true
+	}
+	return busy
+}
+
+// run executes whole blocks until the wave stops or has spent its turn, and returns what it spent.
+func (w *wave) run(turn int) (spent int) {
+	wk := w.worker
+	for w.status == running && spent < turn {
+		n := wk.launch.entry
+		if w.node != nil {
+			n = w.node.successor(w.pc, w.route)
+		}
+		w.node, w.pc, w.route = n, n.end, 0
+		spent += n.cost
+		wk.stats.Instructions += uint64(len(n.insts))
+		for i, run := range n.steps {
+			w.step = i
+			run(w)
+		}
+	}
+	return spent
+}
+
+// soil fills fresh registers or LDS with what no kernel may rely on.
+func (wk *worker) soil(registers []simd.Lanes) {
+	if len(registers) == 0 {
+		return
+	}
+	simd.Fill(&registers[0], poison, simd.MaxLanes)
+	for done := 1; done < len(registers); done *= 2 {
+		copy(registers[done:], registers[:done])
+	}
+}
+
+func (w *wave) position() Position {
+	p := Position{Group: w.group.id, Wave: w.index, PC: w.worker.launch.entry.pc}
+	if w.node != nil {
+		p.PC, p.Instruction = w.node.locate(w.step)
+	}
+	return p
+}
+
+// report hands in the worker's counts, and the fault that it recovered if that is the first.
+func (wk *worker) report(recovered any) {
+	fault, isFault := recovered.(*Fault)
+	if recovered != nil && !isFault {
+		panic(recovered)
+	}
+	l := wk.launch
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.stats.Waves += wk.stats.Waves
+	l.stats.Instructions += wk.stats.Instructions
+	if isFault && l.fault == nil {
+		at := wk.current.position()
+		fault.PC, fault.Instruction, fault.Group, fault.Wave = at.PC, at.Instruction, at.Group, at.Wave
+		l.fault = fault
+		l.stop.Store(true)
+	}
+	for _, g := range wk.resident {
+		for i := range g.waves {
+			if w := &g.waves[i]; w.status != ended {
+				l.stopped = append(l.stopped, w.position())
+			}
+		}
+	}
+}

@@ -1,0 +1,91 @@
+package shader
+
+import (
+	"strings"
+
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
+	"github.com/wavegraft/wavegraft/isa"
+)
+
+// addressing makes an access at the addresses that an instruction names, for some active lanes.
+type addressing func(w *wave, a *access, active uint64)
+
+// vectorMemory translates the flat, global, scratch and buffer instructions, whose names say what they move.
+func (t *translator) vectorMemory() step {
+	a, ok := t.vectorAccess()
+	if !ok || t.flag(isa.TFE) {
+		return t.refuse(t.Mnemonic())
+	}
+	at := t.addressing()
+	if t.Is(isa.ToLDS) {
+		return t.loadToLDS(a, at)
+	}
+	return func(w *wave) {
+		if active := w.exec(); active != 0 {
+			at(w, &a, active)
+		}
+	}
+}
+
+func (t *translator) vectorAccess() (access, bool) {
+	_, rest, _ := strings.Cut(strings.TrimSuffix(t.name(), "_addtid"), "_")
+	switch kind, suffix, _ := strings.Cut(rest, "_"); kind {
+	case "load":
+		return plainAccess(strings.TrimPrefix(suffix, "lds_"), t.vectorIndex(isa.VDst), false)
+	case "store":
+		return plainAccess(suffix, t.vectorIndex(isa.VData), true)
+	case "atomic":
+		a, ok := atomicAccess(suffix)
+		if a.data = t.vectorIndex(isa.VData); strings.Contains(suffix, "cmpswap") {
+			a.second = a.data + a.size/4
+		}
+		if t.has(isa.VDst) {
+			a.result = t.vectorIndex(isa.VDst)
+		}
+		return a, ok
+	}
+	return access{}, false
+}
+
+func (t *translator) addressing() addressing {
+	offset, base, reg := t.Field(isa.Offset), t.scalarSource(isa.SAddr), t.vectorIndex(isa.VAddr)
+	offsets := func(w *wave) *simd.Lanes { return &w.pair(reg)[0] }
+	switch {
+	case strings.HasSuffix(t.name(), "_addtid"):
+		offsets = func(*wave) *simd.Lanes { return &laneDwords[0] }
+	case !t.has(isa.VAddr):
+		offsets = func(*wave) *simd.Lanes { return &zeros[0] }
+	}
+	switch {
+	case t.Encoding() == isa.MUBUF || t.Encoding() == isa.MTBUF:
+		return t.bufferAddressing()
+	case t.Encoding() == isa.SCRATCH:
+		return func(w *wave, a *access, active uint64) {
+			w.private(a, w.scalar64(sFlatScratch), offsets(w), uint32(base.read(w))+uint32(offset), active)
+		}
+	case t.Encoding() == isa.FLAT:
+		returns := t.has(isa.VDst)
+		return func(w *wave, a *access, active uint64) {
+			if route := w.flat(a, w.pair(reg), offset, active); returns {
+				w.route = route
+			}
+		}
+	case t.Operand(isa.VAddr).Reg.Count == 2:
+		return func(w *wave, a *access, active uint64) { w.wide(a, w.pair(reg), offset, active) }
+	}
+	return func(w *wave, a *access, active uint64) { w.global(a, base.read(w)+uint64(offset), offsets(w), active) }
+}
+
+// loadToLDS translates a load whose lanes' results go side by side into LDS, from M0 plus the instruction's offset on.
+func (t *translator) loadToLDS(load access, at addressing) step {
+	load.result = t.VGPRs + t.AGPRs
+	store := access{size: max(load.size, 4), data: load.result, result: noRegister}
+	stride := uint32(4) << (2 * bit(load.size > 4))
+	places, offset := byLane(func(lane uint32) uint32 { return lane * stride }), uint32(t.Field(isa.Offset))
+	return func(w *wave) {
+		if active := w.exec(); active != 0 {
+			at(w, &load, active)
+			w.local(&store, &places[0], w.s[sM0]&0x3ffff+offset, active)
+		}
+	}
+}
