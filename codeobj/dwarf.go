@@ -92,6 +92,10 @@ func (info *debugInfo) open(f *elfFile) (err error) {
 			return err
 		}
 	}
+	if code := slices.IndexFunc(f.placed, func(s *section) bool { return s.has(elf.SHF_EXECINSTR) }); code >= 0 && sections[".debug_info"] == nil {
+		// Assembly with .loc directives has a line program and no unit that leads to it.
+		sections[".debug_info"], sections[".debug_abbrev"] = lineUnit(0, 0, f.placed[code].Addr, addressLimit), unitAbbreviation
+	}
 	info.size, info.lines = len(sections[".debug_info"]), sections[".debug_line"]
 	info.data, err = dwarf.New(sections[".debug_abbrev"], nil, nil, sections[".debug_info"],
 		info.lines, nil, sections[".debug_ranges"], sections[".debug_str"])

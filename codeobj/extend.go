@@ -13,6 +13,7 @@ import (
 // the HSA loader takes the file's length.
 type extension struct {
 	old   *Object
+	kept  extent
 	graft *Graft
 	Placement
 
@@ -27,7 +28,7 @@ func (o *Object) extend(g *Graft, suffix string) ([]byte, Placement, error) {
 	if err := g.check(); err != nil {
 		return nil, Placement{}, err
 	}
-	e := &extension{old: o, graft: g}
+	e := &extension{old: o, kept: o.file.keptExtent(), graft: g}
 	for _, s := range o.file.sections {
 		e.sections = append(e.sections, &s)
 	}
@@ -68,7 +69,7 @@ func (e *extension) replace(s *section, data []byte) {
 // place decides the addresses of the code, the data and the descriptors.
 func (e *extension) place(suffix string) {
 	g := e.graft
-	e.Text, e.TextOffset = e.old.ExtensionAddress(), alignUp(e.old.file.loadedEnd(), pageSize)
+	e.Text, e.TextOffset = e.old.ExtensionAddress(), alignUp(e.kept.fileEnd, pageSize)
 	e.Data = e.Text + DataOffset(uint64(len(g.Text)))
 	e.tablesOffset = alignUp(e.TextOffset+uint64(len(g.Text)), DescriptorSize)
 	e.tablesAddress = alignUp(e.Data+g.DataSize, pageSize) + e.tablesOffset%pageSize
@@ -81,12 +82,16 @@ func (e *extension) place(suffix string) {
 		e.data.Addr, e.data.Off, e.data.Size = e.Data, e.TextOffset, g.DataSize
 	}
 	var fresh uint64
-	for i := range g.Kernels {
-		if old := e.replaced(&g.Kernels[i]); old != nil {
-			e.Descriptors = append(e.Descriptors, old.DescriptorAddress)
-		} else {
-			e.Descriptors = append(e.Descriptors, e.tablesAddress+fresh)
-			fresh += DescriptorSize
+	e.Descriptors = make([]uint64, len(g.Kernels))
+	// Those without a name go first: llvm-objdump takes a descriptor to reach up to the next symbol.
+	for _, named := range []bool{false, true} {
+		for i := range g.Kernels {
+			if old := e.replaced(&g.Kernels[i]); old != nil {
+				e.Descriptors[i] = old.DescriptorAddress
+			} else if named == (g.Kernels[i].Name != "") {
+				e.Descriptors[i] = e.tablesAddress + fresh
+				fresh += DescriptorSize
+			}
 		}
 	}
 	if fresh > 0 { // first among the tables, so at tablesAddress
@@ -103,20 +108,40 @@ func (e *extension) replaced(k *GraftKernel) *Kernel {
 	return e.old.Kernel(k.Name)
 }
 
-// loadedEnd returns the offset behind the last byte of the file that is loaded.
-func (f *elfFile) loadedEnd() uint64 {
-	end := uint64(headerSize)
+// extent is the part of an object that an extension leaves in place.
+type extent struct{ fileEnd, memoryEnd uint64 }
+
+// keptExtent covers all that is loaded, but for a last segment with nothing but tables that are
+// written anew. An object that is extended many times thus holds them once.
+func (f *elfFile) keptExtent() extent {
+	limit := uint64(addressLimit)
+	if n := len(f.segments); n > 1 && !slices.ContainsFunc(f.placed, func(s *section) bool {
+		return s.Addr+s.Size > f.segments[n-1].Address && !f.isRewritten(s)
+	}) {
+		limit = f.segments[n-1].Address
+	}
+	kept := extent{fileEnd: headerSize}
 	for _, p := range f.programs {
-		if elf.ProgType(p.Type) == elf.PT_LOAD && p.Memsz > 0 {
-			end = max(end, p.Off+p.Filesz)
+		if elf.ProgType(p.Type) == elf.PT_LOAD && p.Memsz > 0 && p.Vaddr < limit {
+			kept = extent{max(kept.fileEnd, p.Off+p.Filesz), max(kept.memoryEnd, p.Vaddr+p.Memsz)}
 		}
 	}
 	for _, s := range f.placed {
-		if len(s.data) > 0 {
-			end = max(end, s.Off+s.Size)
+		if s.Addr >= limit {
+			break
+		}
+		if kept.memoryEnd = max(kept.memoryEnd, s.Addr+s.Size); len(s.data) > 0 {
+			kept.fileEnd = max(kept.fileEnd, s.Off+s.Size)
 		}
 	}
-	return end
+	return kept
+}
+
+// isRewritten reports whether s is one of the loaded tables that every extension replaces.
+func (f *elfFile) isRewritten(s *section) bool {
+	symbols := f.indexOfType(elf.SHT_DYNSYM)
+	return s.is(elf.SHT_NOTE) || s.is(elf.SHT_HASH) || s.is(elf.SHT_GNU_HASH) ||
+		symbols >= 0 && (int(s.number) == symbols || uint32(s.number) == f.sections[symbols].Link)
 }
 
 // writeNotes gathers all notes in one section, since loaders look at only one.

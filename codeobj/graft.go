@@ -48,14 +48,7 @@ const OriginalSuffix = ".original"
 
 // ExtensionAddress returns where Extend will put a Graft's Text.
 func (o *Object) ExtensionAddress() uint64 {
-	var end uint64
-	for _, s := range o.file.segments {
-		end = max(end, s.Address+s.Size)
-	}
-	for _, s := range o.file.placed {
-		end = max(end, s.Addr+s.Size)
-	}
-	return alignUp(end, pageSize)
+	return alignUp(o.file.keptExtent().memoryEnd, pageSize)
 }
 
 // Extend returns a copy of o with g in new segments above the others. All code and data keep their

@@ -50,7 +50,7 @@ func (s *section) placeAt(offset uint64) uint64 {
 // isFree reports whether the program headers can grow in place, as they can when the tables that
 // a linker puts behind them have moved. There, a reader of the loaded image finds them too.
 func (e *extension) isFree(offset, size uint64) bool {
-	return offset >= headerSize && fits(offset, size, e.old.file.loadedEnd()) &&
+	return offset >= headerSize && fits(offset, size, e.kept.fileEnd) &&
 		!slices.ContainsFunc(e.sections, func(s *section) bool {
 			return s.has(elf.SHF_ALLOC) && len(s.data) > 0 && s.Off < offset+size && offset < s.Off+s.Size
 		})
@@ -59,7 +59,7 @@ func (e *extension) isFree(offset, size uint64) bool {
 // programs returns the program headers, for a read-only segment that ends at an offset.
 func (e *extension) programs(tablesEnd uint64) []elf.Prog64 {
 	programs := slices.DeleteFunc(slices.Clone(e.old.file.programs), func(p elf.Prog64) bool {
-		return elf.ProgType(p.Type) == elf.PT_NOTE
+		return elf.ProgType(p.Type) == elf.PT_NOTE || elf.ProgType(p.Type) == elf.PT_LOAD && p.Vaddr >= e.kept.memoryEnd
 	})
 	if e.text != nil {
 		programs = append(programs, program(elf.PT_LOAD, elf.PF_R|elf.PF_X, e.text.Off, e.text.Addr, e.text.Size, pageSize))
@@ -97,9 +97,9 @@ func describeTable(programs []elf.Prog64, offset uint64) {
 
 func (e *extension) copyContents(image []byte) {
 	old := e.old.file
-	copy(image, old.image[:old.loadedEnd()])
+	copy(image, old.image[:e.kept.fileEnd])
 	for i := range old.sections {
-		if s := &old.sections[i]; s.has(elf.SHF_ALLOC) && len(s.data) > 0 && slices.Contains(e.tables, e.sections[i]) {
+		if s := &old.sections[i]; len(s.data) > 0 && s.Off+s.Size <= e.kept.fileEnd && slices.Contains(e.tables, e.sections[i]) {
 			clear(image[s.Off:][:s.Size]) // so that nothing finds stale metadata
 		}
 	}

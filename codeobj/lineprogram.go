@@ -21,13 +21,18 @@ func (e *extension) writeLines() error {
 	if err != nil {
 		return err
 	}
+	_, err = e.appendDebug(".debug_info", lineUnit(abbreviations, lines, e.Text, e.text.Size))
+	return err
+}
+
+// lineUnit returns a compilation unit that ties a range of code to a line program, given the
+// offsets of unitAbbreviation and of the program in their sections.
+func lineUnit(abbreviations, lines uint32, addr, size uint64) []byte {
 	const addressSize = 8
 	unit := le.AppendUint32(le.AppendUint16(nil, dwarfVersion), abbreviations)
 	unit = append(unit, addressSize, unitAbbreviation[0])
 	unit = le.AppendUint32(append(unit, "wavegraft\x00"...), lines)
-	unit = le.AppendUint64(le.AppendUint64(unit, e.Text), e.text.Size)
-	_, err = e.appendDebug(".debug_info", withLength(unit))
-	return err
+	return withLength(le.AppendUint64(le.AppendUint64(unit, addr), size))
 }
 
 const (

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strings"
 )
 
 // Line is a place in the source. Column is 0 where it is not known.
@@ -154,8 +155,8 @@ func fullPath(folder string, file *dwarf.LineFile) string {
 	}
 	name := file.Name
 	onWindows := len(name) > 1 && (name[1] == ':' || name[0] == '\\')
-	// debug/dwarf joins the folder in version 4 only, and a relative folder stays relative.
-	if path.IsAbs(name) || onWindows || !path.IsAbs(folder) {
+	// debug/dwarf has joined the unit's folder already, but in version 5 only to the files directly in it.
+	if path.IsAbs(name) || onWindows || folder == "" || strings.HasPrefix(name, path.Clean(folder)+"/") {
 		return name
 	}
 	return path.Join(folder, name)

@@ -95,6 +95,15 @@ func (o *Object) Code(addr uint64) []byte {
 	return s.data[addr-s.Addr:]
 }
 
+// FileOffset returns where in Image the byte at addr lies. It reports false for zero-filled memory.
+func (o *Object) FileOffset(addr uint64) (uint64, bool) {
+	s := o.file.sectionAt(addr)
+	if s == nil || len(s.data) == 0 {
+		return 0, false
+	}
+	return s.Off + addr - s.Addr, true
+}
+
 // maxZeroRead bounds what Read makes up for memory that has no bytes in the file.
 const maxZeroRead = 16 << 20
 
