@@ -12,5 +12,8 @@ func commands() []*cobra.Command {
 		replaceCommand(),
 
 		// Running programs.
+		runCommand(),
+		reportCommand(),
+		doctorCommand(),
 	}
 }

@@ -252,9 +252,10 @@ func address(k *results.Kernel, b *results.Block) string {
 
 func source(k *results.Kernel, b *results.Block) string {
 	text := place(b.File, b.Line)
-	if len(b.Inlined) > 1 { // the line itself often lies in one of HIP's headers
-		call := b.Inlined[len(b.Inlined)-1]
-		text += ", inlined at " + place(call.File, call.Line)
+	if len(b.Inlined) > 1 {
+		if call := b.Inlined[len(b.Inlined)-1]; call.Line != 0 && place(call.File, call.Line) != text {
+			text += ", inlined at " + place(call.File, call.Line)
+		}
 	}
 	if b.Function != "" && b.Function != k.Name {
 		text += " in " + names.Short(b.Function, functionWidth)

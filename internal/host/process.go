@@ -1,0 +1,200 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/agent"
+	"github.com/wavegraft/wavegraft/internal/system"
+	"github.com/wavegraft/wavegraft/target"
+)
+
+// process is the state of one agent, and answers its events.
+type process struct {
+	*session
+	conn       *agent.Conn
+	queues     map[agent.Queue]*queue
+	pinned     map[agent.Executable][]uint64 // host variables
+	unreadable error                         // about the last code object that could not be parsed
+
+	// A fault is located from another goroutine. The process's own takes the lock to change these.
+	layout sync.Mutex
+	loads  []*load
+}
+
+// load is a code object of the program's, at its place on a GPU.
+type load struct {
+	executable agent.Executable
+	gpu        agent.GPU
+	delta      uint64
+	object     *codeobj.Object
+	code       *code // from the first dispatch on
+}
+
+// queue remembers what the agent's standing verdicts mean.
+type queue struct {
+	standing map[verdictKey]route
+}
+
+type verdictKey struct {
+	kernel      uint64
+	scratchSize uint32
+}
+
+// route is where a dispatch is counted: by an instance, by a tally from its packet, or nowhere.
+type route struct {
+	tally *tally
+}
+
+func (r route) count(packet *agent.Packet) {
+	switch {
+	case r.tally != nil:
+		r.tally.countLaunch(packet)
+	}
+}
+
+func newProcess(s *session, conn *agent.Conn) *process {
+	return &process{
+		session: s,
+		conn:    conn,
+		queues:  make(map[agent.Queue]*queue),
+		pinned:  make(map[agent.Executable][]uint64),
+	}
+}
+
+func (p *process) Started() {
+	libraries, _ := p.conn.Libraries() // only advice depends on them
+	p.locked(func() {
+		for _, library := range libraries {
+			p.libraries[library.Path] = true
+		}
+	})
+}
+
+func (p *process) Loading(l agent.Load) {
+	if object, err := codeobj.Parse(l.Image); err == nil { // otherwise the runtime has its say
+		p.bindVariables(l, object.Undefined())
+	}
+}
+
+func (p *process) Loaded(l agent.Load, delta uint64) {
+	object, err := codeobj.Parse(l.Image)
+	if err != nil {
+		p.unreadable = err
+		return
+	}
+	p.layout.Lock()
+	defer p.layout.Unlock()
+	p.loads = append(p.loads, &load{executable: l.Executable, gpu: l.GPU, delta: delta, object: object})
+}
+
+// Refused explains what the runtime does not: under HIP a refused load can go unnoticed.
+func (p *process) Refused(l agent.Load, status agent.Status) {
+	object, err := codeobj.Parse(l.Image)
+	gpu := p.target(l.GPU)
+	switch {
+	case status == agent.StatusVariableUndefined: // bindVariables has named it
+	case err != nil:
+		p.say("the runtime refused a code object (%v): %v", status, err)
+	case gpu.Processor != nil && !object.Target.RunsOn(gpu):
+		p.say("%s", system.Code{File: "a module that the program loads", Targets: []string{object.Target.String()}}.Mismatch(gpu))
+	default:
+		p.say("the runtime refused a version %d code object (%v): if the compiler is newer than the runtime, "+
+			"rebuild it with a lower -mcode-object-version", object.Version, status)
+	}
+}
+
+func (p *process) target(gpu agent.GPU) target.ID {
+	name, _ := p.conn.Target(gpu)
+	id, _ := target.Parse(name) // the zero ID stands for one that is not known
+	return id
+}
+
+func (p *process) Unloading(executable agent.Executable) {
+	for _, q := range p.queues {
+		clear(q.standing)
+	}
+	for _, address := range p.pinned[executable] {
+		_ = p.conn.Unpin(address) // at worst it stays pinned
+	}
+	delete(p.pinned, executable)
+
+	leaves := func(l *load) bool { return l.executable == executable }
+	p.layout.Lock()
+	defer p.layout.Unlock()
+	p.loads = slices.DeleteFunc(p.loads, leaves)
+}
+
+func (p *process) QueueCreated(handle agent.Queue, gpu agent.GPU) {
+	p.queues[handle] = &queue{make(map[verdictKey]route)}
+	if id := p.target(gpu); id.Processor != nil {
+		p.sawGPU(id.Processor.Name)
+	}
+}
+
+// QueueDestroyed frees the queue's instances for later queues: a program may make a stream per task.
+func (p *process) QueueDestroyed(handle agent.Queue) {
+	delete(p.queues, handle)
+}
+
+func (p *process) Repeated(handle agent.Queue, packet agent.Packet) {
+	p.launches.Add(1)
+	if q := p.queues[handle]; q != nil {
+		q.standing[verdictKey{packet.Kernel, packet.ScratchSize}].count(&packet)
+	}
+}
+
+func (p *process) Dispatch(handle agent.Queue, packet agent.Packet) agent.Verdict {
+	p.launches.Add(1)
+	q := p.queues[handle]
+	if q == nil {
+		return agent.Verdict{}
+	}
+	route, verdict := p.decide(q, &packet)
+	route.count(&packet)
+	if verdict.Standing {
+		q.standing[verdictKey{packet.Kernel, packet.ScratchSize}] = route
+	}
+	return verdict
+}
+
+func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) {
+	_, t := p.findKernel(packet.Kernel)
+	if t == nil {
+		p.skip(fmt.Sprintf("(descriptor at %#x)", packet.Kernel),
+			cmp.Or(p.unreadable, errors.New("it is not a kernel of any code object that the runtime loaded")))
+	}
+	if t == nil || !t.selected {
+		return route{}, agent.Verdict{Standing: true}
+	}
+	taken, settled := p.take()
+	if !taken {
+		return route{}, agent.Verdict{Standing: settled}
+	}
+	return route{tally: t}, agent.Verdict{Standing: settled}
+}
+
+func (p *process) findKernel(descriptor uint64) (*load, *tally) {
+	i := slices.IndexFunc(p.loads, func(l *load) bool { return l.holds(descriptor) })
+	if i < 0 {
+		return nil, nil
+	}
+	l := p.loads[i]
+	if l.code == nil {
+		l.code = p.code(l.object)
+		p.layout.Lock()
+		l.object = l.code.object // equal to it, and lets a second copy go
+		p.layout.Unlock()
+	}
+	return l, p.tally(l.code, descriptor-l.delta)
+}
+
+func (l *load) holds(address uint64) bool {
+	return slices.ContainsFunc(l.object.Segments(), func(s codeobj.Segment) bool {
+		return address-l.delta-s.Address < s.Size
+	})
+}
