@@ -73,11 +73,11 @@ func (p Program) Toolchains() []Toolchain {
 	}
 	chains = append(chains, Toolchain{"hipcc", "gfx908", "O0"})
 	for _, target := range []string{"gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"} {
-		chains = append(chains, Toolchain{"clang22", target, "O3"})
+		chains = append(chains, Toolchain{"clang22", target, "O3"}, Toolchain{"clang22", target, "O0"})
+	}
+	if p.Name == "cooperative" {
 		// The device libraries' barriers hold code for other GPUs, which only the optimiser removes.
-		if p.Name != "cooperative" {
-			chains = append(chains, Toolchain{"clang22", target, "O0"})
-		}
+		return slices.DeleteFunc(chains, func(c Toolchain) bool { return c.Level == "O0" })
 	}
 	return chains
 }

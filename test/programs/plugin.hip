@@ -19,7 +19,7 @@ int main(int argc, char **argv) {
     OK(!launch);
     launch(values, n);
     for (u32 &x : want)
-      for (x = mix(x); x % 7 != 0;) x = x / 2 + x % 2 * 7;
+      for (x = mix(x); x % 7 != 0;) x /= 2;
     expectEqual("plugin", values.read(), want);
     OK(dlclose(library));
   }

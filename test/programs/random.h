@@ -3,6 +3,7 @@
 
 #include "check.h"
 
+#pragma clang diagnostic ignored "-W#warnings" // the headers remark on targets that lack their assembly
 #define FQUALIFIERS inline __host__ __device__
 #include <rocrand/rocrand.h>
 #include <rocrand/rocrand_normal.h>

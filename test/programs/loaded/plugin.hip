@@ -4,7 +4,7 @@
 // The program has a different kernel of this name.
 static __global__ void transform(unsigned *values) {
   unsigned &x = values[threadIdx.x];
-  while (x % 7 != 0) x = x / 2 + x % 2 * 7;
+  while (x % 7 != 0) x /= 2;
 }
 
 extern "C" void launchTransform(unsigned *values, unsigned n) { transform<<<1, n>>>(values); }
