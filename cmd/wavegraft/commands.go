@@ -6,6 +6,7 @@ func commands() []*cobra.Command {
 	return []*cobra.Command{
 		// Reading files.
 		lsCommand(),
+		verifyCommand(),
 		extractCommand(),
 
 		// Changing files.

@@ -97,6 +97,7 @@ struct Lifted {
     auto b = start(i.opcode);
     for (unsigned n = 0; n < desc.getNumOperands(); n++) {
       int tied = desc.getOperandConstraint(n, MCOI::TIED_TO), from = tied >= 0 ? source(tied) : source(n);
+      if (tied >= 0 && i.name.starts_with("V_WMMA")) from = source(n); // its accumulator need not be its result
       add(b, from < 0 ? MCOperand::createImm(0) : operand(from), n < desc.getNumDefs() ? RegState::Define : 0);
       // `null` decodes as one register but has a 64-bit twin.
       MachineOperand &o = b->getOperand(n);

@@ -120,7 +120,9 @@ var twins = map[string]func(in []uint32, i int) uint32{
 		v[in[0]%32] = 7
 		return v[in[1]%32] + v[in[i]%32]
 	},
-	"calls":   func(in []uint32, i int) uint32 { return [...]uint32{fibonacci[in[i]%7], in[i] % 7 * (in[i] % 7)}[in[i]&1] },
+	"calls": func(in []uint32, i int) uint32 {
+		return [...]uint32{fibonacci[in[i]%7], in[i] % 7 * (in[i] % 7)}[in[i]&1]
+	},
 	"generic": func(in []uint32, i int) uint32 { return 1100 + 100*(in[i]%3+1) + in[i]*[...]uint32{3, 4, 2}[in[i]%3] },
 	"reverse": func(in []uint32, i int) uint32 { return in[i^255] + slices.Max(in[i&^255:][:256]) },
 	"across": func(in []uint32, i int) uint32 {

@@ -1,0 +1,218 @@
+package verify
+
+import (
+	"cmp"
+	"slices"
+	"sync"
+
+	"github.com/wavegraft/wavegraft/flow"
+	"github.com/wavegraft/wavegraft/internal/listing"
+	"github.com/wavegraft/wavegraft/isa"
+)
+
+// routine is a kernel, or a function that follows the calling convention. It is checked once,
+// however many kernels call it.
+type routine struct {
+	once    sync.Once
+	usage   usage
+	callees []uint64 // the routines that it calls directly
+}
+
+type routineKey struct {
+	address uint64
+	lanes   int
+}
+
+// checkCallTree checks a kernel and all that it calls directly, and returns what they use together.
+func (c *checker) checkCallTree(g *flow.Graph, kernel string) *usage {
+	if g.Entry == nil {
+		return &usage{}
+	}
+	root := &routine{}
+	c.checkRoutine(root, g, g.Entry, kernel, true)
+	seen := map[uint64]bool{}
+	for work := root.callees; len(work) > 0; work = work[1:] {
+		i, found := slices.BinarySearchFunc(g.Blocks, work[0], func(b *flow.Block, address uint64) int {
+			return cmp.Compare(b.Address(), address)
+		})
+		if found && !seen[work[0]] {
+			seen[work[0]] = true
+			callee := c.routine(g, g.Blocks[i], kernel)
+			root.usage.merge(&callee.usage)
+			work = append(work, callee.callees...)
+		}
+	}
+	return &root.usage
+}
+
+// routine returns the function that starts at entry, once it has been checked.
+func (c *checker) routine(g *flow.Graph, entry *flow.Block, kernel string) *routine {
+	key := routineKey{entry.Address(), g.Set.Lanes()}
+	c.mutex.Lock()
+	r := c.routines[key]
+	if r == nil {
+		r = &routine{}
+		c.routines[key] = r
+	}
+	c.mutex.Unlock()
+	r.once.Do(func() { c.checkRoutine(r, g, entry, kernel, false) })
+	return r
+}
+
+func (c *checker) checkRoutine(r *routine, g *flow.Graph, entry *flow.Block, name string, isKernel bool) {
+	b := bodies.Get().(*body)
+	defer bodies.Put(b)
+	b.checker, b.set, b.name = c, g.Set, name
+	r.callees = b.gather(g, entry, isKernel)
+	for _, piece := range b.pieces {
+		if block := piece.block; block.Address() == block.Function.Address {
+			c.enter(block.Address())
+		}
+		b.checkExit(piece.block)
+	}
+	b.checkInstructions(&r.usage)
+	b.checkHazards()
+	b.checkWaits()
+}
+
+// opensWithFullWait reports whether a block starts as compiled functions do.
+func opensWithFullWait(b *flow.Block) bool {
+	wait, ok := b.Insts[0].Waits()
+	return ok && wait.Load == 0 && wait.LDS == 0
+}
+
+// body is all that a routine can execute short of a call to another: its own blocks, whatever it jumps
+// to, and for each call of a subroutine that ignores the calling convention, a copy of that.
+type body struct {
+	*checker
+	set  *isa.Set
+	name string
+
+	pieces    []*piece
+	index     map[place]*piece
+	calls     []call // of subroutines; the first stands for the routine itself
+	copied    int    // instructions of subroutines
+	nodes     []listing.Node
+	addresses []uint64 // of the nodes
+	accesses  []isa.Access
+}
+
+var bodies = sync.Pool{New: func() any { return new(body) }}
+
+// place is a block within one call.
+type place struct {
+	block *flow.Block
+	call  int
+}
+
+type call struct {
+	back  place
+	depth int
+}
+
+type piece struct {
+	place
+	preds    []*piece
+	entry    listing.Entry
+	tailCall bool
+	last     int32 // node
+}
+
+// Subroutines deeper or longer than this are taken to follow the calling convention.
+const (
+	deepestSubroutine = 3
+	mostCopied        = 1 << 20
+)
+
+// gather fills the body in, and returns the routines that it calls.
+func (b *body) gather(g *flow.Graph, entry *flow.Block, isKernel bool) (callees []uint64) {
+	b.pieces, b.calls, b.copied = b.pieces[:0], append(b.calls[:0], call{}), 0
+	b.index = make(map[place]*piece, len(entry.Function.Blocks))
+	root := b.reach(nil, place{entry, 0})
+	if root.entry = listing.FunctionEntry; isKernel {
+		root.entry = listing.KernelEntry
+	}
+	for i := 0; i < len(b.pieces); i++ {
+		p := b.pieces[i]
+		block, within := p.block, b.calls[p.call]
+		next, target := place{block.Next, p.call}, place{block.Target, p.call}
+		isRoutine := block.Target != nil && opensWithFullWait(block.Target)
+		switch {
+		case block.Exit == flow.Call && !isRoutine && block.Target != nil && within.depth < deepestSubroutine && b.copied < mostCopied:
+			b.calls = append(b.calls, call{next, within.depth + 1})
+			b.reach(p, place{block.Target, len(b.calls) - 1})
+		case block.Exit == flow.Call:
+			if block.Target != nil {
+				callees = append(callees, block.Target.Address())
+			}
+			b.reach(p, next)
+		case block.Exit == flow.Jump && isRoutine && block.Target.Address() == block.Target.Function.Address && block.Target.Function != block.Function:
+			p.tailCall, callees = true, append(callees, block.Target.Address())
+		case block.Exit == flow.Return && p.call > 0:
+			b.reach(p, within.back)
+		case block.Exit == flow.IndirectJump:
+			p.tailCall = true
+			for _, to := range g.Indirect {
+				if to.Function == block.Function && to.Address() != to.Function.Address {
+					b.reach(p, place{to, p.call})
+				}
+			}
+		default:
+			b.reach(p, target)
+			b.reach(p, next)
+		}
+	}
+	b.layOut()
+	return callees
+}
+
+func (b *body) reach(from *piece, to place) *piece {
+	if to.block == nil {
+		return nil
+	}
+	p := b.index[to]
+	if p == nil {
+		p = &piece{place: to}
+		b.index[to], b.pieces = p, append(b.pieces, p)
+		if to.call > 0 {
+			b.copied += len(to.block.Insts)
+		}
+	}
+	if from != nil && (len(p.preds) == 0 || p.preds[len(p.preds)-1] != from) {
+		p.preds = append(p.preds, from)
+	}
+	return p
+}
+
+// layOut turns the pieces into nodes.
+func (b *body) layOut() {
+	slices.SortFunc(b.pieces, func(x, y *piece) int {
+		return cmp.Or(cmp.Compare(x.call, y.call), cmp.Compare(x.block.Index, y.block.Index))
+	})
+	b.nodes, b.addresses = b.nodes[:0], b.addresses[:0]
+	edges := 0
+	for _, p := range b.pieces {
+		for _, inst := range p.block.Insts {
+			b.nodes, b.addresses = append(b.nodes, listing.Node{Inst: inst.Inst}), append(b.addresses, inst.Address)
+		}
+		p.last, edges = int32(len(b.nodes)-1), edges+len(p.preds)
+		b.nodes[p.last].TailCall = p.tailCall
+	}
+	preds := make([]int32, 0, edges)
+	for _, p := range b.pieces {
+		for _, from := range p.preds {
+			preds = append(preds, from.last)
+		}
+		first := &b.nodes[int(p.last)+1-len(p.block.Insts)]
+		first.Preds, first.Entry = preds[:len(preds):len(preds)], p.entry
+		preds = preds[len(preds):]
+	}
+}
+
+func (b *body) inst(node int) flow.Inst {
+	return flow.Inst{Inst: b.nodes[node].Inst, Address: b.addresses[node]}
+}
+
+func (b *body) reportAt(node int, rule Rule, format string, args ...any) {
+	b.report(b.name, b.inst(node), rule, format, args...)
+}
