@@ -3,7 +3,7 @@ package flow
 import "github.com/wavegraft/wavegraft/isa"
 
 // maxAccesses sizes the buffers for isa.Inst.Accesses, so that they stay on the stack.
-const maxAccesses = 16
+const maxAccesses = 24
 
 var (
 	allSGPRs = isa.S(0, 106)
@@ -26,19 +26,6 @@ func indexedFile(op isa.Op) (isa.Reg, bool) {
 	return isa.Reg{}, false
 }
 
-// reaches returns the registers that an access may touch. Besides the one named, that is
-// what a flag such as vccz is derived from.
-func reaches(r isa.Reg) isa.Reg {
-	switch {
-	case r.File != isa.Special:
-	case r.Overlaps(isa.VCCZ):
-		return isa.VCC
-	case r.Overlaps(isa.SCCSource):
-		return isa.SCC
-	}
-	return r
-}
-
 // summarise notes what the block does to registers. A write never ends the life of a
 // vector register, because lanes that are switched off keep their values.
 func (b *Block) summarise() {
@@ -48,7 +35,7 @@ func (b *Block) summarise() {
 		var reads RegSet
 		for _, access := range accesses {
 			if access.Read {
-				reads.Add(reaches(access.Reg))
+				reads.Add(access.Reg)
 			}
 			if access.Reg.File == isa.Accumulator {
 				b.agprs = max(b.agprs, int(access.Reg.Index+access.Reg.Count))
