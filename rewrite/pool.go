@@ -1,0 +1,151 @@
+package rewrite
+
+import (
+	"sort"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/flow"
+	"github.com/wavegraft/wavegraft/isa"
+	"github.com/wavegraft/wavegraft/target"
+)
+
+// pool knows which registers a kernel has, and how many more it can be given.
+type pool struct {
+	kernel   flow.RegSet // what the kernel's own code may touch
+	reserved flow.RegSet // what holds counters from the wave's start to its end
+	scalar   extent
+	vector   extent
+	agprs    int
+
+	forceSpills bool
+	usesTop     bool // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
+	spillBase   int  // where in a lane's scratch registers are saved
+	spillDwords int
+}
+
+// extent counts registers of one file.
+type extent struct {
+	original int // what the kernel came with
+	used     int
+	free     int // the most that cost no occupancy
+	most     int // the most with which the kernel still launches
+}
+
+// price is what the kernel may be made to pay for a register.
+type price uint8
+
+const (
+	nothing price = iota
+	occupancy
+)
+
+const (
+	// topSGPRs are those for VCC, the xnack mask and flat scratch.
+	topSGPRs = 6
+	maxVGPRs = 256
+	// stackLimit is the most scratch that HIP gives a kernel with a dynamic stack.
+	stackLimit = 16 << 10
+)
+
+func newPool(p *Plan) *pool {
+	gpu, graph, descriptor := p.Object.Target.Processor, p.Graph, p.Kernel.Descriptor
+	granted := descriptor.Registers(gpu)
+	result := &pool{kernel: graph.Named, forceSpills: p.forceSpills, agprs: max(graph.AGPRs, p.Kernel.Metadata.AGPRs)}
+	if p.uncounted != 0 { // code of another object may run, in all that the kernel was given
+		result.kernel.Add(isa.S(0, min(max(p.Kernel.Metadata.SGPRs, 34), gpu.SGPRs)))
+		result.kernel.Add(isa.V(0, granted.VGPRs))
+	}
+	result.scalar = extent{used: graph.SGPRs, most: gpu.SGPRs}
+	result.vector = extent{used: graph.VGPRs}
+
+	was := p.Kernel.Usage()
+	waves := gpu.Occupancy(was)
+	result.scalar.free = largest(graph.SGPRs, gpu.SGPRs, func(n int) bool {
+		return gpu.Occupancy(result.usage(gpu, was, n, 0)) >= waves
+	})
+	launches := gpu.MaxVGPRs(descriptor.Lanes(), p.Kernel.Metadata.MaxGroupSize, descriptor.WGPMode())
+	result.vector.most = largest(max(granted.VGPRs, graph.VGPRs), maxVGPRs, func(n int) bool {
+		return gpu.VectorRegisters(n, result.agprs) <= launches
+	})
+	result.vector.free = largest(graph.VGPRs, result.vector.most, func(n int) bool {
+		return gpu.Occupancy(result.usage(gpu, was, 0, n)) >= waves
+	})
+	result.scalar.original = graph.SGPRs
+
+	result.spillBase = (int(max(descriptor.ScratchSize, uint32(p.Kernel.Metadata.Scratch))) + 3) &^ 3
+	if hasDynamicStack(p.Kernel) {
+		result.spillBase = max(result.spillBase, stackLimit)
+	}
+	return result
+}
+
+func hasDynamicStack(kernel *codeobj.Kernel) bool {
+	return kernel.Descriptor.DynamicStack() || kernel.Metadata.DynamicStack
+}
+
+// largest returns the largest number up to high that fits, and at least low.
+func largest(low, high int, fits func(int) bool) int {
+	return low + sort.Search(max(high-low, 0), func(i int) bool { return !fits(low + i + 1) })
+}
+
+// usage returns was, raised to so many named registers. 0 leaves a file as it is.
+func (p *pool) usage(gpu *target.Processor, was target.Usage, sgprs, vgprs int) target.Usage {
+	switch {
+	case sgprs > 0 && gpu.FixedSGPRs:
+		was.SGPRs = max(was.SGPRs, sgprs+int(isa.VCC.Count))
+	case sgprs > 0:
+		was.SGPRs = max(was.SGPRs, sgprs+topSGPRs)
+	}
+	if vgprs > 0 {
+		was.VGPRs = max(was.VGPRs, gpu.VectorRegisters(vgprs, p.agprs))
+	}
+	return was
+}
+
+func (p *pool) extent(file isa.File) *extent {
+	if file == isa.Scalar {
+		return &p.scalar
+	}
+	return &p.vector
+}
+
+// find returns the lowest n registers in a row that are not busy. Tuples start at even
+// registers, which every generation accepts.
+func (p *pool) find(file isa.File, n int, at price, busy *flow.RegSet) (isa.Reg, bool) {
+	limit := max(p.extent(file).free, p.extent(file).used)
+	if at == occupancy {
+		limit = max(limit, p.extent(file).most)
+	}
+	for first := 0; first+n <= limit; first += min(n, 2) {
+		if r := (isa.Reg{File: file, Index: uint16(first), Count: uint16(n)}); !busy.Has(r) && !p.reserved.Has(r) {
+			return r, true
+		}
+	}
+	if file != isa.Scalar || busy.Has(isa.VCC) || at == nothing && !p.kernel.Has(isa.VCC) {
+		return none, false
+	}
+	return isa.S(int(isa.VCC.Index), n), true
+}
+
+// use notes that the kernel must be granted r.
+func (p *pool) use(r isa.Reg) {
+	if r.File == isa.Scalar && r.Index >= isa.VCC.Index {
+		p.usesTop = p.usesTop || !p.kernel.Has(r)
+		return
+	}
+	extent := p.extent(r.File)
+	extent.used = max(extent.used, int(r.Index+r.Count))
+}
+
+// reserve returns registers that the kernel never touches, for the whole life of a wave.
+func (p *pool) reserve(file isa.File, n int, at price) (isa.Reg, bool) {
+	busy := p.kernel
+	busy.Add(isa.VCC)
+	r, ok := p.find(file, n, at, &busy)
+	if !ok || p.forceSpills {
+		return none, false
+	}
+	p.reserved.Add(r)
+	p.use(r)
+	return r, true
+}
