@@ -1,0 +1,170 @@
+package tool
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/results"
+	"github.com/wavegraft/wavegraft/rewrite"
+)
+
+// The ELF note of a code object that was instrumented ahead of time.
+const (
+	noteName    = "wavegraft"
+	noteType    = 1
+	noteVersion = 1
+)
+
+type note struct {
+	Version int                           `msgpack:"version"`
+	Tools   []string                      `msgpack:"tools"`
+	Kernels map[string]msgpack.RawMessage `msgpack:"kernels"` // a legend each
+}
+
+// ErrInstrumented means that a code object has been through Instrument before.
+var ErrInstrumented = errors.New("the code is already instrumented; start from the original file")
+
+func noteOf(obj *codeobj.Object) []byte {
+	for _, n := range obj.Notes() {
+		if n.Name == noteName && n.Type == noteType {
+			return n.Data
+		}
+	}
+	return nil
+}
+
+// IsInstrumented reports whether a code object came from Instrument.
+func IsInstrumented(obj *codeobj.Object) bool { return noteOf(obj) != nil }
+
+// Instrument returns a copy of obj in which the selected kernels are rewritten, and those
+// of them that could not be. Run alone, the copy computes the same and records nothing.
+func Instrument(obj *codeobj.Object, selected func(*codeobj.Kernel) bool, tools ...Tool) ([]byte, []results.Skipped, error) {
+	if IsInstrumented(obj) {
+		return nil, nil, ErrInstrumented
+	}
+	var skipped []results.Skipped
+	var kernels []*rewrite.Moved
+	legends := map[string]*legend{}
+	for _, kernel := range obj.Kernels {
+		if !selected(kernel) {
+			continue
+		}
+		moved, legend, err := instrument(obj, kernel, tools, rewrite.ForExtend)
+		if err != nil {
+			skipped = append(skipped, results.Skipped{Kernel: kernel.Name, Reason: err.Error()})
+			continue
+		}
+		kernels, legends[kernel.Name] = append(kernels, moved), legend
+	}
+	for len(kernels) > 0 {
+		image, err := rewrite.Extend(obj, kernels, func(totals []uint64) (codeobj.Note, error) {
+			return writeNote(kernels, legends, totals, tools)
+		})
+		if err != nil {
+			return nil, nil, err
+		}
+		rewritten, err := codeobj.Parse(image)
+		if err != nil {
+			return nil, nil, err
+		}
+		tried := len(kernels)
+		kernels = slices.DeleteFunc(kernels, func(m *rewrite.Moved) bool {
+			err := checkRewritten(obj, rewritten, m.Name)
+			if err != nil {
+				skipped = append(skipped, results.Skipped{Kernel: m.Name, Reason: err.Error()})
+			}
+			return err != nil
+		})
+		if len(kernels) == tried {
+			return image, skipped, nil
+		}
+	}
+	return obj.Image(), skipped, nil
+}
+
+func writeNote(kernels []*rewrite.Moved, legends map[string]*legend, totals []uint64, tools []Tool) (codeobj.Note, error) {
+	n := note{Version: noteVersion, Kernels: map[string]msgpack.RawMessage{}}
+	for _, t := range tools {
+		n.Tools = append(n.Tools, t.Name())
+	}
+	for i, m := range kernels {
+		legends[m.Name].Totals = totals[i]
+		packed, err := pack(legends[m.Name])
+		if err != nil {
+			return codeobj.Note{}, err
+		}
+		n.Kernels[m.Name] = packed
+	}
+	data, err := pack(n)
+	return codeobj.Note{Name: noteName, Type: noteType, Data: data}, err
+}
+
+// pack gives the same bytes for the same value.
+func pack(value any) ([]byte, error) {
+	var out bytes.Buffer
+	encoder := msgpack.NewEncoder(&out).SetSortMapKeys(true)
+	encoder.UseCompactInts(true)
+	err := encoder.Encode(value)
+	return out.Bytes(), err
+}
+
+// Recorded returns a kernel that Instrument rewrote, or nil if it is not one. The tools that
+// it was instrumented with must be among known.
+func Recorded(obj *codeobj.Object, kernel *codeobj.Kernel, known ...Tool) (*Grafted, error) {
+	data := noteOf(obj)
+	if data == nil {
+		return nil, nil
+	}
+	legend, names, err := readNote(data, kernel.Name)
+	if err != nil {
+		return nil, fmt.Errorf("the code is instrumented, but %w", err)
+	}
+	if legend == nil {
+		return nil, nil
+	}
+	g := &Grafted{object: obj, kernel: kernel, legend: legend}
+	for _, name := range names {
+		i := slices.IndexFunc(known, func(t Tool) bool { return t.Name() == name })
+		if i < 0 {
+			return nil, fmt.Errorf("the code is instrumented with the tool %q, which this program lacks", name)
+		}
+		g.tools = append(g.tools, known[i])
+	}
+	if g.companion, err = rewrite.Collector(obj, kernel, legend.Slots, legend.Totals); err != nil {
+		return nil, err
+	}
+	g.Collector = g.companion.Collector
+	return g, nil
+}
+
+// Tools returns the names of the tools that the kernel is instrumented with.
+func (g *Grafted) Tools() (names []string) {
+	for _, t := range g.tools {
+		names = append(names, t.Name())
+	}
+	return names
+}
+
+func readNote(data []byte, kernel string) (*legend, []string, error) {
+	var n note
+	err := msgpack.Unmarshal(data, &n)
+	if n.Version > noteVersion {
+		return nil, nil, fmt.Errorf("by a newer wavegraft (format %d; this one reads up to %d)", n.Version, noteVersion)
+	}
+	if err == nil && n.Kernels[kernel] == nil {
+		return nil, nil, nil
+	}
+	l := &legend{}
+	if err == nil {
+		err = msgpack.Unmarshal(n.Kernels[kernel], l)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("its note is damaged: %w", err)
+	}
+	return l, n.Tools, l.check()
+}

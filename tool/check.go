@@ -1,0 +1,31 @@
+package tool
+
+import (
+	"fmt"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/verify"
+)
+
+// checkRewritten returns an error if a rewritten kernel breaks a rule of the hardware that
+// the original keeps. Hand-written code may rely on more than the rules allow.
+func checkRewritten(original, rewritten *codeobj.Object, name string) error {
+	findings, err := verify.Kernel(rewritten, rewritten.Kernel(name))
+	if err != nil || len(findings) == 0 {
+		return err
+	}
+	inherited, err := verify.Kernel(original, original.Kernel(name))
+	if err != nil {
+		return err
+	}
+	excused := map[verify.Rule]bool{}
+	for _, finding := range inherited {
+		excused[finding.Rule] = true
+	}
+	for _, finding := range findings {
+		if !excused[finding.Rule] {
+			return fmt.Errorf("the rewritten code would not be legal: %v", finding)
+		}
+	}
+	return nil
+}

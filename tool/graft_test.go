@@ -1,0 +1,236 @@
+package tool_test
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/judge"
+	"github.com/wavegraft/wavegraft/internal/stress"
+	"github.com/wavegraft/wavegraft/internal/testkit"
+	"github.com/wavegraft/wavegraft/internal/vgpu/direct"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
+	"github.com/wavegraft/wavegraft/results"
+	"github.com/wavegraft/wavegraft/target"
+	"github.com/wavegraft/wavegraft/tool"
+	"github.com/wavegraft/wavegraft/tool/blocks"
+	"github.com/wavegraft/wavegraft/tool/divergence"
+)
+
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+// launch is a dispatch of a kernel k that writes a dword for each work-item.
+type launch struct {
+	object       *codeobj.Object
+	items, group int
+}
+
+// outcome is what a launch did, as the GPU and as a tool saw it.
+type outcome struct {
+	output []byte
+	stats  shader.Stats
+	result results.Kernel
+	image  []byte
+}
+
+// run launches the original, or with a graft does what the agent does.
+func (l launch) run(t *testing.T, graft *tool.Grafted) (o outcome) {
+	t.Helper()
+	gpu := must(direct.New(l.object.Target))(t)
+	module := must(gpu.Load(l.object, nil))(t)
+	kernel := must(module.Kernel("k"))(t)
+	var companion *direct.Module
+	var snapshot direct.Buffer
+	if graft != nil {
+		snapshot = gpu.Alloc(graft.SnapshotSize())
+		o.image = graft.Bind(module.Address, snapshot.Address)
+		companion = must(gpu.Load(must(codeobj.Parse(o.image))(t), nil))(t)
+		kernel.ScratchSize = must(graft.ScratchSize(kernel.ScratchSize))(t)
+		if graft.Descriptor != 0 {
+			kernel.Descriptor = companion.Address + graft.Descriptor
+		}
+	}
+	output := gpu.Alloc(4 * l.items)
+	o.stats = must(gpu.Launch(t.Context(), kernel, direct.Line(l.items, l.group), output))(t)
+	o.output = direct.View[byte](output)
+	if graft == nil {
+		return o
+	}
+	// Collecting again with nothing new must change nothing but the number of collections.
+	for collections := range uint64(3) {
+		collector := direct.Kernel{Descriptor: companion.Address + graft.Collector}
+		must(gpu.Launch(t.Context(), collector, direct.Line(tool.CollectorGroup, tool.CollectorGroup)))(t)
+		if got := graft.Finished(direct.View[byte](snapshot)); got != collections+1 {
+			t.Fatalf("the snapshot covers %d dispatches, want %d", got, collections+1)
+		}
+	}
+	if err := graft.Record([][]byte{direct.View[byte](snapshot)}, &o.result); err != nil {
+		t.Fatal(err)
+	}
+	return o
+}
+
+func (l launch) grafted(t *testing.T, tools ...tool.Tool) outcome {
+	t.Helper()
+	return l.run(t, must(tool.Graft(l.object, l.object.Kernel("k"), tools...))(t))
+}
+
+func (l launch) aheadOfTime(t *testing.T, tools ...tool.Tool) outcome {
+	t.Helper()
+	image, skipped, err := tool.Instrument(l.object, func(*codeobj.Kernel) bool { return true }, tools...)
+	if err != nil || len(skipped) > 0 {
+		t.Fatal(err, skipped)
+	}
+	l.object = must(codeobj.Parse(image))(t)
+	o := l.run(t, must(tool.Recorded(l.object, l.object.Kernel("k"), tools...))(t))
+	o.image = image
+	return o
+}
+
+func wantSame(t *testing.T, got, plain outcome) {
+	t.Helper()
+	if !bytes.Equal(got.output, plain.output) {
+		t.Error("the output differs from the original's")
+	}
+	if r := got.result; r.Instructions != plain.stats.Instructions || r.Waves != plain.stats.Waves || r.UncountedCalls != 0 {
+		t.Errorf("counted %d instructions in %d waves and missed %d calls; the original ran %+v", r.Instructions, r.Waves, r.UncountedCalls, plain.stats)
+	}
+}
+
+// wantNoFindings passes over the original code that Extend keeps: it is random, and has no wait states.
+func wantNoFindings(t *testing.T, image []byte, kept ...codeobj.Function) {
+	t.Helper()
+	for line := range strings.Lines(judge.Check(t, image).Output) {
+		var kind, function string
+		var address uint64
+		if n, _ := fmt.Sscanf(line, "%s %s %v", &kind, &function, &address); kind != "hazard" && kind != "wait" && kind != "not" ||
+			n == 3 && slices.ContainsFunc(kept, func(f codeobj.Function) bool { return address-f.Address < f.Size }) {
+			continue
+		}
+		t.Fatalf("the judge says: %s", line)
+	}
+}
+
+type gpuKind struct {
+	target string
+	lanes  int
+}
+
+var gpuKinds = []gpuKind{
+	{"gfx908", 64}, {"gfx90a", 64}, {"gfx942", 64}, {"gfx950", 64},
+	{"gfx1030", 32}, {"gfx1030", 64}, {"gfx1100", 32}, {"gfx1100", 64}, {"gfx1201", 32}, {"gfx1201", 64},
+}
+
+var shapes = map[string]shape{
+	"roomy":      {sgprs: 40, vgprs: 8, group: 128, statements: 12},
+	"calls":      {sgprs: 48, vgprs: 12, group: 96, statements: 30, calls: true},
+	"many loops": {sgprs: 60, vgprs: 20, group: 64, statements: 250},
+	"every SGPR": {vgprs: 16, group: 128, statements: 20, calls: true},
+	"every VGPR": {sgprs: 96, vgprs: 256, group: 256, statements: 40},
+	"both":       {vgprs: 256, group: 256, statements: 12, calls: true},
+	"big group":  {vgprs: 64, group: 1024, statements: 10},
+	"far":        {sgprs: 40, vgprs: 8, group: 64, statements: 30, calls: true, farBranches: true},
+}
+
+func TestRandomKernelsComputeAndCountTheSame(t *testing.T) {
+	for name, s := range shapes {
+		for i, kind := range gpuKinds {
+			// The quick run gives each shape gfx908 and two other kinds, and so each kind some shape.
+			if !testkit.Full() && i != 0 && i%5 != len(name)%5 {
+				continue
+			}
+			s := s
+			s.target, s.lanes = kind.target, kind.lanes
+			t.Run(fmt.Sprintf("%s/%s/wave%d", name, kind.target, kind.lanes), func(t *testing.T) {
+				t.Parallel()
+				checkRandomKernel(t, s, uint64(i))
+			})
+		}
+	}
+}
+
+func checkRandomKernel(t *testing.T, s shape, seed uint64) {
+	gpu := must(target.Lookup(s.target))(t)
+	var flags []string
+	if s.lanes != gpu.Lanes {
+		flags = append(flags, "-mwavefrontsize64")
+	}
+	image := testkit.Assemble(t, s.target, randomKernel(s, gpu, seed), flags...)
+	l := launch{must(codeobj.Parse(image))(t), 5*s.group - 7, s.group}
+	plain := l.run(t, nil)
+	if bytes.Count(plain.output, []byte{0}) == len(plain.output) {
+		t.Fatal("the original wrote nothing")
+	}
+	for _, tools := range [][]tool.Tool{{blocks.Tool{}}, {divergence.Tool{}}, {stress.Tool{}}, {stress.Tool{Spill: true}, divergence.Tool{}}} {
+		if s.farBranches && len(tools) > 1 {
+			continue // megabytes of spill code add nothing to what "many loops" shows
+		}
+		t.Run(tools[0].Name(), func(t *testing.T) {
+			got := l.grafted(t, tools...)
+			wantSame(t, got, plain)
+			if len(got.image) < 1<<18 {
+				wantNoFindings(t, got.image)
+			}
+		})
+	}
+	t.Run("ahead of time", func(t *testing.T) {
+		got := l.aheadOfTime(t, blocks.Tool{})
+		wantSame(t, got, plain)
+		wantNoFindings(t, got.image, l.object.Functions...)
+	})
+}
+
+const divergentSource = `
+extern "C" __global__ void k(unsigned *out) {
+  unsigned i = __builtin_amdgcn_workitem_id_x(), x = i;
+  if (i < 80) {
+    #pragma nounroll
+    for (unsigned n = 0; n <= i % 4; n++) { asm volatile("v_not_b32 %0, %0" : "+v"(x)); }
+  }
+  out[i] = x;
+}`
+
+func TestDivergenceMatchesTheSource(t *testing.T) {
+	for _, kind := range []gpuKind{{"gfx908", 64}, {"gfx1100", 32}} {
+		t.Run(kind.target, func(t *testing.T) {
+			l := launch{must(codeobj.Parse(testkit.CompileKernel(t, kind.target, divergentSource)))(t), 256, 256}
+			result := l.grafted(t, divergence.Tool{}).result
+			loop := slices.MaxFunc(result.Blocks, func(a, b results.Block) int { return int(*a.ActiveLanes%256) - int(*b.ActiveLanes%256) })
+			// Waves that hold one of the 80 lanes go round 4 times, and lose lanes after the first 3.
+			// The lanes go round 1 to 4 times. Only the wave that holds lanes 79 and 80 splits at the if.
+			waves := uint64((80 + kind.lanes - 1) / kind.lanes)
+			var splits uint64
+			for _, block := range result.Blocks {
+				if block.Splits != nil {
+					splits += *block.Splits
+				}
+			}
+			if loop.Executions != 4*waves || *loop.ActiveLanes != 20*(1+2+3+4) || splits != 3*waves+1 {
+				t.Errorf("the loop ran %d times with %d lanes, and waves split %d times", loop.Executions, *loop.ActiveLanes, splits)
+			}
+		})
+	}
+}
+
+func TestInstrumentingTwiceIsRefused(t *testing.T) {
+	l := launch{must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource)))(t), 64, 64}
+	once := must(codeobj.Parse(l.aheadOfTime(t, blocks.Tool{}).image))(t)
+	if _, _, err := tool.Instrument(once, func(*codeobj.Kernel) bool { return true }, blocks.Tool{}); !errors.Is(err, tool.ErrInstrumented) {
+		t.Errorf("Instrument: %v", err)
+	}
+	if _, err := tool.Graft(once, once.Kernel("k"), blocks.Tool{}); !errors.Is(err, tool.ErrInstrumented) {
+		t.Errorf("Graft: %v", err)
+	}
+}
