@@ -11,6 +11,7 @@ func commands() []*cobra.Command {
 
 		// Changing files.
 		replaceCommand(),
+		prefetchCommand(),
 
 		// Running programs.
 		runCommand(),
