@@ -22,6 +22,7 @@ const statusOwnFailure = 125
 
 type runFlags struct {
 	host.Options
+	tools       []string
 	errorStatus uint8
 	top         uint
 	quiet       bool
@@ -44,6 +45,7 @@ command that cannot be executed 126, one that is not found 127, and a --timeout 
 	flags := command.Flags()
 	flags.SetInterspersed(false) // what follows the program's name is the program's
 	flags.Var(&f.GPU, "gpu", "the real GPU, or the target of a virtual one such as gfx90a")
+	flags.StringSliceVar(&f.tools, "tool", nil, "measure with `TOOL`, which may be repeated: "+toolNames())
 	flags.Var(&f.Kernels, "kernel", "record only kernels whose mangled or demangled name matches")
 	flags.Uint64Var(&f.Skip, "skip", 0, "pass over the first `N` dispatches of the selected kernels")
 	flags.Uint64Var(&f.Count, "count", 0, "record at most `N` dispatches")
@@ -66,7 +68,10 @@ func (f *runFlags) run(args []string) (err error) {
 	case f.Timeout < 0:
 		return usageErrorf("--timeout must not be negative")
 	}
-	f.Command, f.Log = args, os.Stderr
+	if f.Tools, err = toolsNamed(f.tools); err != nil {
+		return err
+	}
+	f.Command, f.Known, f.Log = args, allTools, os.Stderr
 	outcome, err := host.Run(f.Options)
 	f.summarize(outcome)
 

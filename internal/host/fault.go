@@ -24,7 +24,7 @@ func (s *session) faulted(fault vgpu.Fault) {
 		Kernel: fault.Kernel,
 		Detail: fault.Detail,
 	}
-	if fault.Kind == shader.MemoryFault {
+	if fault.Kind == shader.MemoryFault && fault.PC != 0 {
 		e.Access = map[bool]string{false: "load", true: "store"}[fault.Write]
 		if address := fmt.Sprintf("%#x", fault.Address); !strings.Contains(e.Detail, address) {
 			e.Detail = fmt.Sprintf("%s at %s: %s", e.Access, address, e.Detail)
@@ -67,6 +67,11 @@ func (p *process) locate(pc uint64) (*codeobj.Object, uint64) {
 	for _, l := range p.loads {
 		if l.holds(pc) {
 			return l.object, pc - l.delta
+		}
+		for i := range l.all {
+			if address, moved := i.graft.Origin(pc - i.delta); moved {
+				return l.object, address
+			}
 		}
 	}
 	return nil, 0

@@ -19,7 +19,8 @@ type process struct {
 	conn       *agent.Conn
 	queues     map[agent.Queue]*queue
 	pinned     map[agent.Executable][]uint64 // host variables
-	unreadable error                         // about the last code object that could not be parsed
+	snapshots  arena
+	unreadable error // about the last code object that could not be parsed
 
 	// A fault is located from another goroutine. The process's own takes the lock to change these.
 	layout sync.Mutex
@@ -33,6 +34,7 @@ type load struct {
 	delta      uint64
 	object     *codeobj.Object
 	code       *code // from the first dispatch on
+	instances  map[*tally][]*instance
 }
 
 // queue remembers what the agent's standing verdicts mean.
@@ -47,11 +49,14 @@ type verdictKey struct {
 
 // route is where a dispatch is counted: by an instance, by a tally from its packet, or nowhere.
 type route struct {
-	tally *tally
+	instance *instance
+	tally    *tally
 }
 
 func (r route) count(packet *agent.Packet) {
 	switch {
+	case r.instance != nil:
+		r.instance.launched++
 	case r.tally != nil:
 		r.tally.countLaunch(packet)
 	}
@@ -77,7 +82,7 @@ func (p *process) Started() {
 
 func (p *process) Loading(l agent.Load) {
 	if object, err := codeobj.Parse(l.Image); err == nil { // otherwise the runtime has its say
-		p.bindVariables(l, object.Undefined())
+		p.bindVariables(l, neededSymbols(object))
 	}
 }
 
@@ -89,7 +94,8 @@ func (p *process) Loaded(l agent.Load, delta uint64) {
 	}
 	p.layout.Lock()
 	defer p.layout.Unlock()
-	p.loads = append(p.loads, &load{executable: l.Executable, gpu: l.GPU, delta: delta, object: object})
+	p.loads = append(p.loads, &load{executable: l.Executable, gpu: l.GPU, delta: delta, object: object,
+		instances: make(map[*tally][]*instance)})
 }
 
 // Refused explains what the runtime does not: under HIP a refused load can go unnoticed.
@@ -124,6 +130,11 @@ func (p *process) Unloading(executable agent.Executable) {
 	delete(p.pinned, executable)
 
 	leaves := func(l *load) bool { return l.executable == executable }
+	for _, l := range p.loads {
+		if leaves(l) {
+			p.unload(l)
+		}
+	}
 	p.layout.Lock()
 	defer p.layout.Unlock()
 	p.loads = slices.DeleteFunc(p.loads, leaves)
@@ -138,6 +149,13 @@ func (p *process) QueueCreated(handle agent.Queue, gpu agent.GPU) {
 
 // QueueDestroyed frees the queue's instances for later queues: a program may make a stream per task.
 func (p *process) QueueDestroyed(handle agent.Queue) {
+	for _, l := range p.loads {
+		for i := range l.all {
+			if i.queue == p.queues[handle] && i.idle() {
+				i.queue = nil
+			}
+		}
+	}
 	delete(p.queues, handle)
 }
 
@@ -163,7 +181,7 @@ func (p *process) Dispatch(handle agent.Queue, packet agent.Packet) agent.Verdic
 }
 
 func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) {
-	_, t := p.findKernel(packet.Kernel)
+	l, t := p.findKernel(packet.Kernel)
 	if t == nil {
 		p.skip(fmt.Sprintf("(descriptor at %#x)", packet.Kernel),
 			cmp.Or(p.unreadable, errors.New("it is not a kernel of any code object that the runtime loaded")))
@@ -175,7 +193,12 @@ func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) 
 	if !taken {
 		return route{}, agent.Verdict{Standing: settled}
 	}
-	return route{tally: t}, agent.Verdict{Standing: settled}
+	route, verdict, err := p.instrument(q, l, t, packet)
+	if err != nil && !errors.Is(err, agent.ErrGone) {
+		p.skip(t.kernel.Name, err)
+	}
+	verdict.Standing = settled
+	return route, verdict
 }
 
 func (p *process) findKernel(descriptor uint64) (*load, *tally) {
@@ -197,4 +220,12 @@ func (l *load) holds(address uint64) bool {
 	return slices.ContainsFunc(l.object.Segments(), func(s codeobj.Segment) bool {
 		return address-l.delta-s.Address < s.Size
 	})
+}
+
+// ended counts what the process's instances hold. The shared memory outlives the process.
+func (p *process) ended() {
+	for _, l := range p.loads {
+		l.collect()
+	}
+	p.snapshots.release()
 }

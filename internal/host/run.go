@@ -17,6 +17,7 @@ import (
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/internal/system"
 	"github.com/wavegraft/wavegraft/results"
+	"github.com/wavegraft/wavegraft/tool"
 )
 
 // StatusTimeout is the exit status after Options.Timeout, as with timeout(1).
@@ -34,6 +35,9 @@ type Options struct {
 	GPU     system.Request
 	Machine system.Machine
 
+	Tools []tool.Tool
+	// Known are the tools that code may have been instrumented with ahead of time.
+	Known   []tool.Tool
 	Kernels names.Filter
 	// Of the dispatches that Kernels selects, the first Skip are not recorded, and then Count are; 0 is all.
 	Skip, Count uint64
@@ -139,6 +143,9 @@ func (o *Options) emptyResults() *results.Results {
 		r.GPU.Target = o.choice.Target.Processor.Name
 	}
 	r.Command = o.Command
+	for _, t := range o.Tools {
+		r.Tools = append(r.Tools, t.Name())
+	}
 	return r
 }
 

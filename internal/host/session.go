@@ -82,6 +82,7 @@ func (s *session) serve(listener *agent.Listener) {
 				if err := conn.Serve(p); err != nil {
 					s.markIncomplete(err.Error())
 				}
+				p.ended()
 				s.leave(p)
 			})
 		}
@@ -208,5 +209,9 @@ func (s *session) record(t *tally) {
 	}
 	s.locked(func() {
 		s.results.Kernels = append(s.results.Kernels, kernel)
+		if len(t.snapshots) > 0 {
+			graft, _ := t.graft() // it gave the snapshots
+			s.results.Tools = append(s.results.Tools, graft.Tools()...)
+		}
 	})
 }

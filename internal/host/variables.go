@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/agent"
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/results"
@@ -18,10 +19,30 @@ type variable struct {
 	ambiguous     bool // several such have the name
 }
 
+// neededSymbols returns the undefined symbols that the loader will ask for. Others are leftovers:
+// clang 15 leaves one behind for each __shared__ variable of an inline function.
+func neededSymbols(object *codeobj.Object) (needed []string) {
+	if len(object.Undefined()) == 0 {
+		return nil
+	}
+	for _, relocation := range object.Relocations() {
+		if symbol := relocation.Symbol; symbol.Name != "" && !symbol.Defined {
+			needed = append(needed, symbol.Name)
+		}
+	}
+	for _, symbol := range object.Symbols() {
+		if !symbol.Defined && symbol.Type == elf.STT_OBJECT {
+			needed = append(needed, symbol.Name)
+		}
+	}
+	slices.Sort(needed)
+	return slices.Compact(needed)
+}
+
 // bindVariables makes the symbols that a code object leaves undefined stand for the program's host
 // variables of the same names. For one that it cannot bind, the runtime will refuse the object.
 func (p *process) bindVariables(l agent.Load, undefined []string) {
-	undefined = slices.DeleteFunc(slices.Clone(undefined), func(name string) bool { return p.conn.Defines(l, name) })
+	undefined = slices.DeleteFunc(undefined, func(name string) bool { return p.conn.Defines(l, name) })
 	if len(undefined) == 0 {
 		return
 	}

@@ -135,3 +135,11 @@ func TestTheGateNamesWhatGrew(t *testing.T) {
 		t.Error("a run without a tool was compared")
 	}
 }
+
+func TestLongNamesThatDifferLittleAreShownInFull(t *testing.T) {
+	long := strings.Repeat("a", nameWidth)
+	got := text(t, counted(map[string]uint64{long + "1" + long: 0, long + "2" + long: 0}))
+	if !strings.Contains(got, "a1a") || !strings.Contains(got, "a2a") {
+		t.Errorf("got:\n%s", got)
+	}
+}

@@ -27,12 +27,38 @@ const (
 func Text(w io.Writer, r *results.Results, top int) error {
 	p := &page{top: top}
 	total := p.heading(r)
-	for i := range r.Kernels {
-		p.kernel(&r.Kernels[i], total)
+	titles := titles(r.Kernels)
+	launches := [][]string{{"dispatches", "waves", "kernel"}} // of kernels that no tool measured
+	for i, k := range r.Kernels {
+		if k.Instructions == 0 && len(k.Blocks) == 0 {
+			launches = append(launches, []string{fmt.Sprint(k.Dispatches), fmt.Sprint(k.Waves), titles[i]})
+			continue
+		}
+		p.line("\n%s", titles[i])
+		p.kernel(&k, total)
+	}
+	if len(launches) > 1 {
+		p.line("")
+		p.table(launches)
 	}
 	p.problems(r)
 	_, err := io.WriteString(w, p.String())
 	return err
+}
+
+// titles shortens the kernels' names, but not so that two look alike.
+func titles(kernels []results.Kernel) []string {
+	titles, uses := make([]string, len(kernels)), make(map[string]int)
+	for i, k := range kernels {
+		titles[i] = names.Short(k.Name, nameWidth)
+		uses[titles[i]]++
+	}
+	for i, k := range kernels {
+		if uses[titles[i]] > 1 {
+			titles[i] = names.Safe(names.Demangle(k.Name))
+		}
+	}
+	return titles
 }
 
 type page struct {
@@ -83,12 +109,7 @@ func totals(k *results.Kernel) string {
 }
 
 func (p *page) kernel(k *results.Kernel, allInstructions uint64) {
-	p.line("\n%s", names.Short(k.Name, nameWidth))
-	if k.Instructions > 0 {
-		p.line("%s%s (%s of the run)", indent, totals(k), percent(k.Instructions, allInstructions))
-	} else {
-		p.line("%s%s", indent, totals(k))
-	}
+	p.line("%s%s (%s of the run)", indent, totals(k), percent(k.Instructions, allInstructions))
 	if len(k.CodeObjects) > 1 {
 		p.line("%ssummed over %d code objects that each have a kernel of this name", indent, len(k.CodeObjects))
 	}
@@ -252,7 +273,9 @@ func address(k *results.Kernel, b *results.Block) string {
 
 func source(k *results.Kernel, b *results.Block) string {
 	text := place(b.File, b.Line)
-	if len(b.Inlined) > 1 {
+	if b.File == "" {
+		text = nearest(k, b)
+	} else if len(b.Inlined) > 1 {
 		if call := b.Inlined[len(b.Inlined)-1]; call.Line != 0 && place(call.File, call.Line) != text {
 			text += ", inlined at " + place(call.File, call.Line)
 		}
@@ -263,10 +286,17 @@ func source(k *results.Kernel, b *results.Block) string {
 	return text
 }
 
-func place(file string, line int) string {
-	if file == "" {
-		return "?"
+// nearest places a block that the compiler ascribed to no line, by the last one before it that has one.
+func nearest(k *results.Kernel, b *results.Block) string {
+	for _, other := range slices.Backward(k.Blocks) {
+		if other.File != "" && other.Address < b.Address && other.Function == b.Function && other.CodeObject == b.CodeObject {
+			return "after " + place(other.File, other.Line)
+		}
 	}
+	return "?"
+}
+
+func place(file string, line int) string {
 	return fmt.Sprintf("%s:%d", names.Safe(path.Base(file)), line)
 }
 
