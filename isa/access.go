@@ -24,6 +24,9 @@ func (in Inst) Accesses(buf []Access) []Access {
 			written |= usesFlatScratch
 		}
 	}
+	if in.entry.image != nil {
+		buf = in.appendUnstated(buf)
+	}
 	return in.appendUses(in.appendOperands(buf, true), read, written)
 }
 

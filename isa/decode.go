@@ -91,11 +91,13 @@ func (s *Set) candidates(first uint32) []*entry {
 // identify fills in the entry and size for the words.
 func (s *Set) identify(in *Inst) bool {
 	head, tail := in.words.head(), in.words.tail()
+	failed := uint8(255) // the size of an entry that matched in vain. Only a shorter one can mean something else.
 	for _, e := range s.candidates(in.words[0]) {
-		if (head^e.bits)&e.mask == 0 && (tail^e.tail)&e.tailMask == 0 {
+		if (head^e.bits)&e.mask == 0 && (tail^e.tail)&e.tailMask == 0 && e.size < failed {
 			if in.entry = e; in.measure() {
 				return true
 			}
+			failed = e.size
 		}
 	}
 	return false
@@ -110,7 +112,7 @@ func (s *Set) beginsLongInstruction(first uint32) bool {
 func (p *part) needsCheck() bool {
 	switch p.kind {
 	case asVector:
-		return p.count > 1
+		return p.count > 1 || p.is(lowOnly)
 	case asScalar, asSource, asSdwaSource, asSdwaMask, asConstantK, asImageData, asImageAddress, asSelection, asUnusedBits, asDpp8FI:
 		return true
 	default:
@@ -151,11 +153,13 @@ func (in *Inst) measure() bool {
 func (in *Inst) measureOperand(p *part) bool {
 	r, code := in.register(p)
 	switch {
+	case p.kind == asVector && p.is(lowOnly):
+		return r.Index < 128
 	case r.File != 0:
 		return r.File == Scalar || r.File == Special || r.Index+r.Count <= numVGPRs
 	case code == literalCode:
 		in.size = in.entry.size + 4
-		return p.kind != asSdwaSource
+		return p.kind != asSdwaSource && in.entry.class&(SALU|VALU) != 0
 	default:
 		return code == unused || isInline(code)
 	}

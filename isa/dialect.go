@@ -4,9 +4,12 @@ import "github.com/wavegraft/wavegraft/target"
 
 // dialect is what differs between generations beyond their tables.
 type dialect struct {
-	ttmpCode, m0Code int // scalar codes; null has the one beside m0's
-	hasNull          bool
-	scalarInputs     int // how many scalar values a vector instruction can read
+	ttmpCode, m0Code     int // scalar codes; null has the one beside m0's
+	hasNull              bool
+	apertures            bool // src_shared_base and its like exist
+	zeroFlags, ldsDirect bool // so do src_vccz and src_execz, and src_lds_direct
+	flatOffsets          bool
+	scalarInputs         int // how many scalar values a vector instruction can read
 
 	vmcnt, vmcntHigh, expcnt, lgkmcnt bitField // of s_waitcnt
 
@@ -28,14 +31,15 @@ func (f bitField) with(n int) int64 { return int64(n&f.max()) << f.pos }
 
 func dialectOf(family target.Family) dialect {
 	d := dialect{
-		ttmpCode: 112, m0Code: 124, scalarInputs: 1, waveShifts: true,
+		ttmpCode: 112, m0Code: 124, scalarInputs: 1, waveShifts: true, zeroFlags: true, ldsDirect: true,
 		vmcnt: bitField{0, 4}, expcnt: bitField{4, 3}, lgkmcnt: bitField{8, 4},
 	}
 	if family >= target.GFX9 {
 		d.ttmpCode, d.vmcntHigh, d.rotatingSwizzle = 108, bitField{14, 2}, true
+		d.apertures, d.flatOffsets = true, true
 	}
 	if family >= target.GFX90A {
-		d.rowShare = "row_newbcast:"
+		d.rowShare, d.ldsDirect = "row_newbcast:", family >= target.GFX101
 	}
 	if family >= target.GFX101 {
 		d.hasNull, d.scalarInputs, d.lgkmcnt = true, 2, bitField{8, 6}
@@ -44,6 +48,7 @@ func dialectOf(family target.Family) dialect {
 	}
 	if family >= target.GFX11 {
 		d.m0Code, d.byteMessages, d.setsFlatScratch = 125, true, false
+		d.zeroFlags, d.ldsDirect = false, false
 		d.vmcnt, d.vmcntHigh, d.expcnt, d.lgkmcnt = bitField{10, 6}, bitField{}, bitField{0, 3}, bitField{4, 6}
 	}
 	d.dualMoves = family >= target.GFX12
@@ -89,7 +94,7 @@ func widen(r Reg, count uint16) Reg {
 		return r
 	case r.File == Special && count == 2 && r != LDSDirect:
 		return Reg{Special, r.Index, 2}
-	case r.File != Scalar:
+	case r.File != Scalar || count == 6 || count > 16: // no scalar tuple is that wide
 	case r.Index < numSGPRs:
 		if first := r.Index &^ misaligned; first+count <= numSGPRs {
 			return Reg{Scalar, first, count}

@@ -121,7 +121,7 @@ func (c *encoder) putVector(p *part, r Reg) string {
 		return "cannot be an accumulator"
 	case int(r.Index)+int(r.Count) > numVGPRs || p.is(lowOnly) && r.Index >= 128:
 		return "is out of range"
-	case r.Index%2 != 0 && (p.is(evenOnly) || r.Count > 1 && c.entry.set.processor.EvenVGPRTuples):
+	case r.Index%2 != 0 && (p.is(evenOnly) || r.Count > 1 && c.entry.image != nil && c.entry.set.processor.EvenVGPRTuples):
 		return "must start at an even register"
 	case p.kind == asExported && c.field(Compr) != 0:
 		c.words.or(32+8*uint8((p.role-Src0)/2), 8, uint32(r.Index))
@@ -141,7 +141,7 @@ func (c *encoder) putScalar(p *part, r Reg) string {
 		return ""
 	case p.kind == asFixedVCC:
 		return "must be " + s.VCC().String()
-	case r.File == Special && p.is(takesInline|takesM0) && p.width == 8:
+	case r.File == Special && c.allowsSpecial(p, r):
 		code = int(r.Index)
 	case r.File != Scalar || r.Index >= NumScalars:
 	case r == M0 && p.is(takesM0), r.Overlaps(Exec) && p.is(takesExec), r != M0 && !r.Overlaps(Exec) && p.is(takesScalar):
@@ -198,45 +198,8 @@ func (c *encoder) check() problem {
 	if (c.words.head()^e.bits)&e.mask != 0 || !c.measure() {
 		return problem{reason: "a field is out of range"}
 	}
-	if e.class&VALU != 0 && c.scalarInputs() > c.scalarLimit() {
-		return problem{reason: "it reads too many scalar registers and literals"}
-	}
 	if e.half == 0 && e.class&VALU == 0 {
 		e.set.identify(&c.Inst) // another row may claim these bits, as when an offset is 0
 	}
-	return problem{}
-}
-
-func (c *encoder) scalarLimit() int {
-	switch c.entry.op {
-	case VLshlrevB64, VLshrrevB64, VAshrrevI64:
-		return 1
-	default:
-		return c.entry.set.scalarInputs
-	}
-}
-
-// scalarInputs counts the different values that a vector instruction takes over the constant bus.
-func (c *encoder) scalarInputs() int {
-	var seen [8]Reg
-	var all [maxAccesses]Access
-	n := 0
-	add := func(r Reg) {
-		for _, other := range seen[:n] {
-			if other == r {
-				return
-			}
-		}
-		seen[n], n = r, n+1
-	}
-	for _, a := range c.appendOperands(c.appendUses(all[:0], c.entry.reads&(usesVCC|usesM0), 0), false) {
-		isLaneSelect := c.entry.op == VWritelaneB32 && a.Role == Src1 && a.Reg == M0
-		if a.Read && (a.Reg.File == Scalar || a.Reg.File == Special && a.Reg != LDSDirect) && !isLaneSelect {
-			add(a.Reg)
-		}
-	}
-	if c.hasLiteral {
-		n++
-	}
-	return n
+	return c.illegal()
 }

@@ -24,6 +24,10 @@ func (in Inst) AppendText(b []byte) []byte {
 			b = in.appendOperand(b, p)
 		case p.kind == asWords:
 			b = append(b, p.label...)
+		case p.kind == asBracket:
+			if in.imageAddresses() > 1 {
+				b = append(b, p.label...)
+			}
 		case p.kind == asFlag:
 			if in.number(p) != 0 {
 				b = append(b, p.label...)

@@ -96,7 +96,6 @@ var scalarNames = [NumScalars]string{
 }
 
 var specialNames = [256]string{
-	230: "src_flat_scratch_base_lo", 231: "src_flat_scratch_base_hi",
 	235: "src_shared_base", 236: "src_shared_limit", 237: "src_private_base", 238: "src_private_limit",
 	239: "src_pops_exiting_wave_id", 251: "src_vccz", 252: "src_execz", 253: "src_scc", 254: "src_lds_direct",
 }

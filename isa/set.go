@@ -14,7 +14,7 @@ type Set struct {
 	processor *target.Processor
 	lanes     int
 	dialect
-	symbols     symbols
+	variant     *variant
 	scalars     [256]Reg
 	scalarCode  [NumScalars]int16 // the inverse; -1 where there is none
 	laneMasks   struct{ vcc, exec Reg }
@@ -68,7 +68,7 @@ func For(p *target.Processor, lanes int) (*Set, error) {
 }
 
 func newSet(p *target.Processor, v *variant) *Set {
-	s := &Set{processor: p, lanes: v.lanes, dialect: dialectOf(p.Family), symbols: v.symbols}
+	s := &Set{processor: p, lanes: v.lanes, dialect: dialectOf(p.Family), variant: v}
 	s.fillRegisters()
 	var layouts [len(forms)]*layout
 	var decodable []*entry
@@ -107,7 +107,7 @@ func (s *Set) fillRegisters() {
 		s.scalarCode[i] = -1
 	}
 	for code, r := range s.scalars {
-		if r.File == Scalar && (r != Null || s.hasNull) {
+		if r.File == Scalar && (r != Null || s.hasNull) && (!r.Overlaps(XnackMask) || s.processor.HasXNACK) {
 			s.scalarCode[r.Index] = int16(code)
 		}
 	}

@@ -3,6 +3,7 @@ package isa
 import (
 	"fmt"
 	"math/bits"
+	"strings"
 )
 
 // appendSymbolic prints the fields that have a small language of their own.
@@ -15,7 +16,8 @@ func (s *Set) appendSymbolic(b []byte, kind partKind, v int64) []byte {
 	case asDelay:
 		return appendDelay(b, v)
 	case asDppControl:
-		return s.appendDPPControl(b, v)
+		b, _ = s.appendDPPControl(b, v)
+		return b
 	case asSwizzle:
 		return s.appendSwizzle(b, v)
 	case asHardwareRegister:
@@ -27,9 +29,9 @@ func (s *Set) appendSymbolic(b []byte, kind partKind, v int64) []byte {
 	case asMicrocodeVersion:
 		return appendMicrocodeVersion(b, v)
 	case asExportTarget:
-		return appendSymbol(b, symbolNames[s.symbols.exportTargets], v, "invalid_target_")
+		return appendSymbol(b, symbolNames[s.variant.symbols.exportTargets], v, "invalid_target_")
 	default:
-		return appendSymbol(b, symbolNames[s.symbols.formats], v, "")
+		return appendSymbol(b, symbolNames[s.variant.symbols.formats], v, "")
 	}
 }
 
@@ -103,7 +105,7 @@ func appendDelay(b []byte, v int64) []byte {
 	for _, f := range &delayFields {
 		switch n := f.from(v); {
 		case n >= len(f.names):
-			return appendHex(b[:start], v)
+			b = fmt.Appendf(b, "%s/* invalid %s value */) | ", f.opening, strings.TrimRight(f.opening, "01("))
 		case n != 0:
 			b = append(append(append(b, f.opening...), f.names[n]...), ") | "...)
 		}
@@ -118,24 +120,24 @@ var waveShifts = map[int64]string{
 	0x130: "wave_shl:1", 0x134: "wave_rol:1", 0x138: "wave_shr:1", 0x13c: "wave_ror:1", 0x142: "row_bcast:15", 0x143: "row_bcast:31",
 }
 
-func (s *Set) appendDPPControl(b []byte, v int64) []byte {
+func (s *Set) appendDPPControl(b []byte, v int64) (_ []byte, known bool) {
 	switch group, amount := v>>4, v&15; {
 	case v < 0x100:
-		return appendSelectors(b, "quad_perm:[", v, 4, 2, ']')
+		return appendSelectors(b, "quad_perm:[", v, 4, 2, ']'), true
 	case group <= 0x12 && amount != 0:
-		return appendDecimal(append(b, [...]string{"row_shl:", "row_shr:", "row_ror:"}[group-0x10]...), amount)
+		return appendDecimal(append(b, [...]string{"row_shl:", "row_shr:", "row_ror:"}[group-0x10]...), amount), true
 	case v == 0x140:
-		return append(b, "row_mirror"...)
+		return append(b, "row_mirror"...), true
 	case v == 0x141:
-		return append(b, "row_half_mirror"...)
+		return append(b, "row_half_mirror"...), true
 	case group == 0x15 && s.rowShare != "":
-		return appendDecimal(append(b, s.rowShare...), amount)
+		return appendDecimal(append(b, s.rowShare...), amount), true
 	case group == 0x16 && s.rowXMask:
-		return appendDecimal(append(b, "row_xmask:"...), amount)
+		return appendDecimal(append(b, "row_xmask:"...), amount), true
 	case s.waveShifts && waveShifts[v] != "":
-		return append(b, waveShifts[v]...)
+		return append(b, waveShifts[v]...), true
 	default:
-		return append(b, "/* Invalid dpp_ctrl value */"...)
+		return append(b, "/* Invalid dpp_ctrl value */"...), false
 	}
 }
 
@@ -167,7 +169,7 @@ func (s *Set) appendSwizzle(b []byte, v int64) []byte {
 func isPowerOfTwo(v int64) bool { return bits.OnesCount64(uint64(v)) == 1 }
 
 func (s *Set) appendHardwareRegister(b []byte, v int64) []byte {
-	b = appendSymbol(append(b, "hwreg("...), symbolNames[s.symbols.hardwareRegisters], v&63, "")
+	b = appendSymbol(append(b, "hwreg("...), symbolNames[s.variant.symbols.hardwareRegisters], v&63, "")
 	if offset, width := v>>6&31, v>>11&31+1; offset != 0 || width != 32 {
 		b = fmt.Appendf(b, ", %d, %d", offset, width)
 	}
@@ -179,7 +181,7 @@ func (s *Set) appendMessage(b []byte, v int64) []byte {
 	if s.byteMessages {
 		id, operation, stream = v&255, 0, 0
 	}
-	names, known := symbolNames[s.symbols.messages], id|operation<<4|stream<<8
+	names, known := symbolNames[s.variant.symbols.messages], id|operation<<4|stream<<8
 	switch {
 	case int(known) < len(names) && names[known] != "":
 		return append(b, names[known]...)

@@ -4,10 +4,11 @@ package isa
 
 // variant is one processor at one wave size.
 type variant struct {
-	processor string
-	lanes     int
-	rows      uint64 // its bit in row.in
-	symbols   symbols
+	processor   string
+	lanes       int
+	rows        uint64 // its bit in row.in
+	unpackedD16 bool   // each 16-bit channel of an image has a register of its own
+	symbols     symbols
 }
 
 // symbols holds indices into symbolNames.
@@ -92,7 +93,8 @@ const (
 	asFixedVCC
 	asConstantK // the literal, which is always there
 
-	asWords // only the label
+	asWords   // only the label
+	asBracket // the label, if there are several addresses
 	asFlag
 	asDecimal
 	asUnsigned16

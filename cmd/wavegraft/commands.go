@@ -8,6 +8,7 @@ func commands() []*cobra.Command {
 		lsCommand(),
 		verifyCommand(),
 		extractCommand(),
+		disasmCommand(),
 
 		// Changing files.
 		replaceCommand(),

@@ -156,7 +156,7 @@ func fillNumber(p *part, plain string, positions []int, after func(int) string) 
 	switch {
 	case hex && decimal && p.field == "BitOp3":
 		p.kind = "truthTable"
-	case hex && decimal:
+	case hex && decimal, p.field == "Imm" && !hex:
 		p.kind = "constant"
 	case hex:
 		p.kind = "hex"

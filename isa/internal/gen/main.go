@@ -8,6 +8,8 @@ import (
 	"log"
 	"os"
 	"runtime/debug"
+	"slices"
+	"strings"
 
 	"github.com/wavegraft/wavegraft/target"
 )
@@ -27,36 +29,37 @@ func must[T any](value T, err error) T {
 
 // variant is the instruction set of one processor at one wave size.
 type variant struct {
-	processor *target.Processor
-	lanes     int
-	rows      []*row
-	symbols   symbols
+	processor   *target.Processor
+	lanes       int
+	rows        []*row
+	symbols     symbols
+	unpackedD16 bool
 }
 
 type generator struct {
 	llvm  *oracle
 	roles map[int]string
-	known map[opcodeInFamily]*row
+	known map[encodingInFamily][]*row
 }
 
-type opcodeInFamily struct {
-	id     int
-	family target.Family
+// Processors of one family have the same rows for the opcodes that they share.
+type encodingInFamily struct {
+	name, seed string
+	family     target.Family
 }
 
 func (g *generator) variant(p *target.Processor, lanes int) variant {
 	opcodes := g.llvm.use(p, lanes)
 	v := variant{processor: p, lanes: lanes, symbols: g.llvm.symbols(opcodes)}
 	types := sourceTypes(opcodes, g.roles)
-	for _, c := range opcodes {
-		if c.redundant() || c.op == "v_dual" || c.has(flagImage) {
-			continue
-		}
-		key := opcodeInFamily{c.id, p.Family}
+	others := slices.DeleteFunc(slices.Clone(opcodes), func(c *opcode) bool { return c.redundant() || c.op == "v_dual" || c.has(flagImage) })
+	for _, c := range append(others, g.llvm.imageOpcodes(opcodes)...) {
+		key := encodingInFamily{c.name, string(c.seed), p.Family}
 		if g.known[key] == nil {
-			g.known[key] = newStudy(g, c, types).row()
+			g.known[key] = splitAtomic(newStudy(g, c, types).row())
 		}
-		v.rows = append(v.rows, g.known[key])
+		v.rows = append(v.rows, g.known[key]...)
+		v.unpackedD16 = v.unpackedD16 || strings.HasSuffix(c.name, "_gfx80")
 	}
 	v.rows = append(v.rows, dualRows(opcodes)...)
 	return v
@@ -66,7 +69,7 @@ func main() {
 	if len(os.Args) > 1 {
 		check(os.Chdir(os.Args[1]))
 	}
-	g := &generator{llvm: startOracle(), known: map[opcodeInFamily]*row{}}
+	g := &generator{llvm: startOracle(), known: map[encodingInFamily][]*row{}}
 	debug.SetGCPercent(800)
 	g.llvm.ask("use gfx900 64")
 	g.roles = g.llvm.operandNames()

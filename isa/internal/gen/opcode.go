@@ -24,6 +24,11 @@ type opcode struct {
 	processor         *target.Processor
 }
 
+type opcodeInFamily struct {
+	id     int
+	family target.Family
+}
+
 // operand is an entry of LLVM's operand list.
 type operand struct {
 	name, kind int // LLVM's OpName and OperandType
@@ -152,6 +157,9 @@ const (
 	flagMTBUF   = 1 << 18
 	flagSMEM    = 1 << 19
 	flagImage   = 7 << 20
+	flagVImage  = 1 << 21
+	flagVSample = 1 << 22
+	flagGather  = 1 << 37
 	flagEXP     = 1 << 23
 	flagFLAT    = 1 << 24
 	flagDS      = 1 << 25

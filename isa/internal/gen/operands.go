@@ -19,6 +19,8 @@ func (o *oracle) operandNames() map[int]string {
 		"DS_CMPST_B32_gfx10":                 "VAddr Data0 Data1",
 		"DS_READ_I8_D16_HI_gfx10":            "- - - - kept",
 		"S_ATC_PROBE_BUFFER_SGPR_gfx10":      "SData SBase",
+		"IMAGE_GATHER4H_V2_V3_nsa_gfx10":     "- - - - - SSamp",
+		"IMAGE_GATHER4H_V4_V1_gfx12":         "- - SRsrc SSamp",
 		"V_SMFMAC_F32_16X16X32_BF16_gfx940":  "- - - Src3",
 
 		"V_MFMA_SCALE_F32_16X16X128_F8F6F4_f8_f8_gfx940_acd": "- - - - - - Scale0 Scale1",
@@ -95,6 +97,8 @@ func (s *study) operandParts() []part {
 
 func (s *study) operandPart(i int, text string, look func(line) string) []part {
 	switch {
+	case i == 1 && s.has(flagImage):
+		return s.addressParts(text)
 	case text == "off":
 		return []part{{kind: "words", label: "off"}}
 	case text == "vcc" || text == "vcc_lo":
@@ -203,6 +207,8 @@ func (s *study) role(i int, r register) string {
 	}
 }
 
+func widthType(dwords int) string { return []string{1: "B32", 2: "B64", 3: "Wide"}[min(dwords, 3)] }
+
 func (s *study) fillType(p *part, o operand, r register) {
 	p.spelt = operandTypes[o.kind]
 	p.typ = p.spelt
@@ -221,7 +227,7 @@ func (s *study) fillType(p *part, o operand, r register) {
 	case r.half == 'l' || p.role == "VDst" && s.hasHalfResult():
 		p.typ = "B16"
 	default:
-		p.typ = []string{1: "B32", 2: "B64", 3: "Wide"}[min(r.count, 3)]
+		p.typ = widthType(r.count)
 	}
 	p.flag("signed", p.typ == "B64" && p.spelt != "" && s.is(`_i64`))
 	p.flag("halved", r.half == 'l')
@@ -271,6 +277,8 @@ func (s *study) explain(p *part, plain register, at int, text string) {
 		p.kind, p.other = "source", at+1
 	case plain.file == 's' && r.file == 'v':
 		p.kind, p.other, p.file = "source", at+1, "Vector"
+	case r.file != 0 && s.bit(at):
+		failf("%s: its plainest encoding has an acc bit set", s.name)
 	case r.file != 0:
 		p.acc = at + 1
 	}
@@ -286,7 +294,7 @@ func fillAccepted(p *part, o operand, c *opcode) {
 	p.flag("takesM0", scalars && has("M0"))
 	p.flag("takesExec", scalars && has("EXEC"))
 	p.flag("takesInline", scalars && p.width == 8 && p.spelt != "" && o.kind != noInline)
-	p.flag("takesLiteral", scalars && p.width == 8 && o.kind >= firstSource && o.kind <= lastTakeLiteral &&
+	p.flag("takesLiteral", scalars && p.width == 8 && o.kind >= firstSource && (o.kind <= lastTakeLiteral || c.is(`_mix`)) &&
 		!c.has(flagSDWA|flagDPP) && (!strings.HasPrefix(c.encoding(), "VOP3") || c.processor.Family >= target.GFX101))
 	p.flag("evenOnly", strings.HasSuffix(o.class, "_Align2"))
 	p.flag("lowOnly", strings.HasSuffix(o.class, "_Lo128"))

@@ -79,7 +79,8 @@ func newStudy(g *generator, c *opcode, types map[operandOfOp]string) *study {
 	for _, r := range g.llvm.decode(encodings...) {
 		f := flip{reading: r, same: r.size == len(c.seed) && r.opcode == c.id}
 		if c.resizes() && r.size == len(c.seed) {
-			f.same = strings.HasPrefix(r.text, c.spelling()+" ")
+			f.same = strings.HasPrefix(r.text, c.spelling()+" ") &&
+				(c.has(flagImage) || r.text[len(c.spelling())+1] == c.reading.text[len(c.spelling())+1]) // and the same file for the result
 		}
 		if f.same {
 			f.line = parseLine(r.text)
@@ -90,7 +91,7 @@ func newStudy(g *generator, c *opcode, types map[operandOfOp]string) *study {
 }
 
 // resizes reports whether a field sets the width of an operand, for which LLVM has an opcode each.
-func (c *opcode) resizes() bool { return c.has(flagImage) || c.is(`f8f6f4$`) }
+func (c *opcode) resizes() bool { return c.has(flagImage) && !c.is(`intersect`) || c.is(`f8f6f4$`) }
 
 // changing lists the bits that change what `look` sees.
 func (s *study) changing(look func(line) string) []int {
@@ -111,6 +112,9 @@ func (s *study) row() *row {
 	}
 	s.fillMask(&f)
 	s.describeEffects(&f)
+	if s.has(flagImage) && s.resizes() {
+		s.describeImage(&f)
+	}
 	var padded [20]byte
 	copy(padded[:], s.seed)
 	free := freeBits(f.parts)
@@ -118,7 +122,7 @@ func (s *study) row() *row {
 	return &row{s.spelling(), s.op, binary.LittleEndian.Uint64(padded[:]) &^ (free[0] &^ f.mask[0]), f}
 }
 
-func freeBits(parts []part) (free [2]uint64) {
+func freeBits(parts []part) (free [3]uint64) {
 	set := func(at int) { free[at/64] |= 1 << (at % 64) }
 	for _, p := range parts {
 		for i := range p.width {
@@ -139,7 +143,7 @@ func freeBits(parts []part) (free [2]uint64) {
 // fillMask sorts each bit into fixed, ignored, or owned by a part.
 func (s *study) fillMask(f *form) {
 	free := freeBits(f.parts)
-	for at, flip := range s.flips[:8*f.size] {
+	for at, flip := range s.flips[:8*min(f.size, 16)] {
 		word, bit := at/64, uint64(1)<<(at%64)
 		switch owned := free[word]&bit != 0; {
 		case owned && !s.choosesReturn(f, at):

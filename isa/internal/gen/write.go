@@ -152,7 +152,7 @@ func writeTables(variants []variant) {
 	s.printf("var variants = [...]variant{")
 	for _, v := range variants {
 		y := v.symbols
-		s.printf("{%q, %d, 1 << %d, symbols{%d, %d, %d, %d}},", v.processor.Name, v.lanes, t.rowSet(v),
+		s.printf("{%q, %d, 1 << %d, %t, symbols{%d, %d, %d, %d}},", v.processor.Name, v.lanes, t.rowSet(v), v.unpackedD16,
 			t.names.add(sparse(y.hardwareRegisters)), t.names.add(sparse(y.messages)),
 			t.names.add(sparse(y.formats)), t.names.add(sparse(y.exportTargets)))
 		for _, r := range v.rows {

@@ -132,7 +132,7 @@ public:
       if (opcodes->get(id).isPseudo() || !opcodes->get(id).getSize()) continue;
       MCInst inst = plainest(id);
       // With an offset of 0, some scalar memory opcodes read back as a simpler one. 3 survives a flipped bit.
-      if (!listIfSame(inst, out) && opcodes->getName(id).contains("_SGPR_IMM"))
+      if (!listIfSame(inst, out) && opcodes->getName(id).contains("_IMM"))
         if (auto offset = find_if(drop_begin(inst), [](const MCOperand &o) { return o.isImm(); }); offset != inst.end())
           offset->setImm(3), listIfSame(inst, out);
     }
