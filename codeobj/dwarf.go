@@ -13,10 +13,11 @@ import (
 // debugInfo indexes the compilation units by address. Damaged debug information gives no lines:
 // the code is usable without them.
 type debugInfo struct {
-	data  *dwarf.Data
-	size  int    // of .debug_info
-	lines []byte // .debug_line
-	spans []span[*unit]
+	data     *dwarf.Data
+	size     int    // of .debug_info
+	lastUnit int    // where in it the last unit starts
+	lines    []byte // .debug_line
+	spans    []span[*unit]
 }
 
 // span ties the addresses from start up to end to a value.
@@ -73,6 +74,9 @@ func (o *Object) readDebugInfo() (info *debugInfo) {
 		for _, extent := range o.codeRanges(info.data, entry) {
 			info.spans = append(info.spans, span[*unit]{extent[0], extent[1], u})
 		}
+		if int(entry.Offset) >= info.lastUnit {
+			break // the reader can skip any unit but the last at once
+		}
 		r.SkipChildren()
 	}
 	return info
@@ -97,6 +101,7 @@ func (info *debugInfo) open(f *elfFile) (err error) {
 		sections[".debug_info"], sections[".debug_abbrev"] = lineUnit(0, 0, f.placed[code].Addr, addressLimit), unitAbbreviation
 	}
 	info.size, info.lines = len(sections[".debug_info"]), sections[".debug_line"]
+	info.lastUnit = lastUnit(sections[".debug_info"])
 	info.data, err = dwarf.New(sections[".debug_abbrev"], nil, nil, sections[".debug_info"],
 		info.lines, nil, sections[".debug_ranges"], sections[".debug_str"])
 	for _, name := range later {
@@ -105,6 +110,18 @@ func (info *debugInfo) open(f *elfFile) (err error) {
 		}
 	}
 	return err
+}
+
+// lastUnit returns the offset of the last unit of .debug_info, or its size if that is not plain.
+func lastUnit(info []byte) int {
+	for at := uint64(0); fits(at, 4, uint64(len(info))); {
+		next := at + 4 + uint64(le.Uint32(info[at:]))
+		if next == uint64(len(info)) {
+			return int(at)
+		}
+		at = next
+	}
+	return len(info)
 }
 
 // maxInflation bounds how many times larger a compressed debug section may say it is.

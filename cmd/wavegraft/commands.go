@@ -13,6 +13,7 @@ func commands() []*cobra.Command {
 		// Changing files.
 		replaceCommand(),
 		prefetchCommand(),
+		instrumentCommand(),
 
 		// Running programs.
 		runCommand(),

@@ -14,15 +14,28 @@ import (
 func disasmCommand() *cobra.Command {
 	var selector string
 	var options disasm.Options
+	var editable bool
+	var index int
 	command := &cobra.Command{
 		Use:   "disasm FILE",
 		Short: "Print the machine code of a file in LLVM's syntax",
 		Example: "  wavegraft disasm ./app --target gfx90a --kernel saxpy --source\n" +
-			"  wavegraft disasm librocrand.so --target gfx908 --plain | grep -c v_mul_hi_u32",
+			"  wavegraft disasm librocrand.so --target gfx908 --plain | grep -c v_mul_hi_u32\n" +
+			"  wavegraft disasm ./app --target gfx90a --kernel saxpy --editable > edited.s",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if options.Plain && options.Source {
 				return usageErrorf("--plain prints no comments, so it cannot go with --source")
+			}
+			switch index, err := chosenIndex(command, index); {
+			case err != nil:
+				return err
+			case editable && (options.Plain || options.Source):
+				return usageErrorf("--editable cannot go with --plain or --source")
+			case editable:
+				return reported(command, printEditable(command.OutOrStdout(), args[0], selector, index, options.Filter.String()))
+			case index >= 0:
+				return usageErrorf("--index goes with --editable")
 			}
 			return reported(command, disassemble(command, args[0], selector, options))
 		},
@@ -32,6 +45,8 @@ func disasmCommand() *cobra.Command {
 	flags.Var(&options.Filter, "kernel", "only kernels and functions whose mangled or demangled name matches `REGEX`")
 	flags.BoolVar(&options.Source, "source", false, "put source lines among the instructions")
 	flags.BoolVar(&options.Plain, "plain", false, "print only the instructions, as llvm-objdump spells them")
+	flags.BoolVar(&editable, "editable", false, "print kernels as assembly that replace --kernel takes back")
+	flags.IntVar(&index, "index", 0, "with --editable, print from code object `N`, as ls numbers them for the same --target")
 	return command
 }
 
