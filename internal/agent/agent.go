@@ -5,6 +5,7 @@ package agent
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/rand"
 	"embed"
 	"errors"
@@ -55,6 +56,9 @@ func (l *Listener) Env() []string {
 		"WAVEGRAFT_AGENT=" + l.name,
 		"HSA_TOOLS_LIB=" + strings.Join(append([]string{l.library}, others...), " "),
 		"HSA_TOOLS_REPORT_LOAD_FAILURE=1",
+		// The agent adds packets, so HIP 5's ring of 4096 would hold too few launches for a program
+		// that makes thousands before it lets the first one finish. This is HIP 6's own size.
+		"ROC_AQL_QUEUE_SIZE=" + cmp.Or(os.Getenv("ROC_AQL_QUEUE_SIZE"), "16384"),
 		// Otherwise a runtime that rocprofiler-sdk has attached to ignores HSA_TOOLS_LIB.
 		"HSA_TOOLS_ROCPROFILER_V1_TOOLS=1",
 	}

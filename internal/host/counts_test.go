@@ -88,6 +88,11 @@ func TestHIPLaunchesMoreThanItsQueueHolds(t *testing.T) {
 	run(t, "--tool blocks", scenes(t), "launch", "10000").exits(0).recorded("_Z4bumpPj", 10000, true)
 }
 
+func TestHIPQueuesAsManyLaunchesAsWithoutTheTool(t *testing.T) {
+	t.Parallel()
+	run(t, "--tool blocks", scenes(t), "gated", "4000").exits(0).recorded("_Z4bumpPj", 4000, true)
+}
+
 func TestFiltersChooseDispatches(t *testing.T) {
 	const words = "launch step 4 launch work 3 launch step 2 wait"
 	all := run(t, "--tool blocks", script(t, words)...).exits(0).counts()

@@ -18,6 +18,10 @@ __global__ void wild(unsigned *good, unsigned *bad) {
   *target = threadIdx.x; // the wild store
 }
 
+__global__ void gate(volatile unsigned *open) {
+  while (!*open) __builtin_amdgcn_s_sleep(100);
+}
+
 static unsigned *counter;
 
 static void launch(int count, hipStream_t stream = nullptr) {
@@ -41,6 +45,17 @@ static unsigned threads() {
   return 6 * 5 * 10;
 }
 
+// The launches must all fit into the queue, since nothing leaves it before the last is made.
+static unsigned gated(int count) {
+  unsigned *open;
+  MUST(hipHostMalloc(&open, sizeof *open));
+  *open = 0;
+  gate<<<1, 1>>>(open);
+  launch(count);
+  __atomic_store_n(open, 1, __ATOMIC_RELEASE);
+  return count;
+}
+
 static unsigned module(const char *path) {
   hipModule_t module;
   hipFunction_t kernel;
@@ -59,6 +74,7 @@ int main(int, char **argv) {
   MUST(hipMemset(counter, 0, sizeof *counter));
   unsigned want = 0, got;
   if (scene == "launch") launch(want = std::atoi(argv[2]));
+  if (scene == "gated") want = gated(std::atoi(argv[2]));
   if (scene == "threads") want = threads();
   if (scene == "module") want = module(argv[2]);
   if (scene == "wild") {
