@@ -65,6 +65,7 @@ func (r *Region) Holds(addr, n uint64) bool {
 type Space struct {
 	mu      sync.RWMutex
 	regions []*Region // by address, disjoint
+	unmaps  atomic.Uint64
 }
 
 // Map makes data appear at addr. It fails if the range is empty or overlaps another.
@@ -103,9 +104,13 @@ func (s *Space) Unmap(addr uint64) bool {
 		return false
 	}
 	s.regions[i].unmapped.Store(true)
+	s.unmaps.Add(1)
 	s.regions = slices.Delete(s.regions, i, i+1)
 	return true
 }
+
+// Unmaps counts the ranges that have been removed. While it stays the same, every region found is still mapped.
+func (s *Space) Unmaps() uint64 { return s.unmaps.Load() }
 
 func (s *Space) firstEndingAfter(addr uint64) int {
 	return sort.Search(len(s.regions), func(i int) bool { return s.regions[i].Address+s.regions[i].Size > addr })

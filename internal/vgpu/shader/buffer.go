@@ -23,9 +23,13 @@ type buffer struct {
 }
 
 func (w *wave) buffer(at uint8, traits *traits, indexed bool) buffer {
-	second, last := w.s[at+1], w.s[at+3]
+	return decodeBuffer([4]uint32(w.s[at:]), traits, indexed)
+}
+
+func decodeBuffer(words [4]uint32, traits *traits, indexed bool) buffer {
+	second, last := words[1], words[3]
 	b := buffer{
-		base: w.scalar64(at) & (1<<48 - 1), stride: uint64(second >> 16 & 0x3fff), records: uint64(w.s[at+2]),
+		base: uint64(words[0]) | uint64(second&0xffff)<<32, stride: uint64(second >> 16 & 0x3fff), records: uint64(words[2]),
 		element: 4 * uint64(second>>31), indexStride: 8 << (last >> 21 & 3), addsLane: last>>23&1 != 0, bounds: checkOffset,
 	}
 	if traits.sizesSwizzle {
@@ -42,6 +46,11 @@ func (w *wave) buffer(at uint8, traits *traits, indexed bool) buffer {
 		b.bounds = checkIndex
 	}
 	return b
+}
+
+// interleaves reports whether the buffer is laid out as scratch is.
+func (b *buffer) interleaves(lanes int) bool {
+	return b.addsLane && b.element == 4 && b.indexStride == uint64(lanes)
 }
 
 // holds reports whether the bytes of a record that end at an offset are in range.
@@ -78,7 +87,7 @@ func (t *translator) bufferAddressing() addressing {
 			offsets = &w.v[reg+int(bit(indexed))]
 		}
 		b, scratch := w.buffer(descriptor, traits, indexed), &w.worker.launch.Scratch
-		private := b.addsLane && b.element == 4 && !indexed && b.indexStride == uint64(w.lanes) && b.base-scratch.Base <= scratch.SlotSize*uint64(scratch.Slots)
+		private := b.interleaves(w.lanes) && !indexed && b.base-scratch.Base <= scratch.SlotSize*uint64(scratch.Slots)
 		b.base += scalarOffset.read(w) // not part of the bounds check
 		switch {
 		case private:

@@ -3,6 +3,7 @@ package shader
 import (
 	"sync/atomic"
 
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
@@ -39,9 +40,10 @@ func defineBranches() {
 			if c.register == sNull || c.register == sSCC {
 				tested = scalarRegister(isa.S(c.register, 1))
 			}
+			t.emit = func(b *native.Builder) bool { return b.Branch(tested.native(), c.ifZero, target) }
 			return func(w *wave) {
 				if (tested.read(w) == 0) == c.ifZero {
-					w.pc = target
+					w.PC = target
 				}
 			}
 		}
@@ -55,7 +57,7 @@ func defineBranches() {
 			target = scalarSource{constant: t.branchTarget()}
 		}
 		return func(w *wave) {
-			w.pc = target.read(w)
+			w.PC = target.read(w)
 			link.write(w, next)
 		}
 	}, isa.SGetpcB64, isa.SSetpcB64, isa.SSwappcB64, isa.SCallB64)

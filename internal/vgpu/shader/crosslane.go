@@ -4,6 +4,7 @@ import (
 	"math/bits"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/alu"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
 	"github.com/wavegraft/wavegraft/isa"
 )
@@ -119,6 +120,13 @@ func dppSource(control, lane int) int {
 
 func (t *translator) readLane() step {
 	source, selector, dst := t.bareSource(0, false), t.scalarSource(isa.Src1), t.scalarResult()
+	t.emit = func(b *native.Builder) bool {
+		lane := int(selector.constant) & (t.lanes - 1)
+		if t.Op() == isa.VReadfirstlaneB32 {
+			lane = -1
+		}
+		return !source.prepared && selector.mask == 0 && b.ReadLane(dst.native(), source.reg, lane)
+	}
 	if t.Op() == isa.VReadfirstlaneB32 {
 		return func(w *wave) { dst.write(w, uint64(source.fetch(w)[0][firstLane(w.exec())])) }
 	}
@@ -127,6 +135,9 @@ func (t *translator) readLane() step {
 
 func (t *translator) writeLane() step {
 	value, selector, reg := t.scalarSource(isa.Src0), t.scalarSource(isa.Src1), t.vectorIndex(isa.VDst)
+	t.emit = func(b *native.Builder) bool {
+		return selector.mask == 0 && b.WriteLane(reg, int(selector.constant)&(t.lanes-1), value.native())
+	}
 	return func(w *wave) { w.v[reg][int(selector.read(w))&(w.lanes-1)] = uint32(value.read(w)) }
 }
 

@@ -26,6 +26,7 @@ func (wk *worker) region(address uint64) *memory.Region {
 // bytes returns the memory itself, or nil if those bytes are not all in one local range that allows the access.
 func (wk *worker) bytes(address, size uint64, write bool) []byte {
 	r := wk.region(address)
+	wk.lastRegion, wk.lastAddress = r, address
 	if r == nil || r.Data == nil || !r.Holds(address, size) || write && r.Access == memory.ReadOnly {
 		return nil
 	}

@@ -96,6 +96,7 @@ func (w *wave) start(l *launch, items int) {
 	if w.scratch = l.Scratch.Base + scratchOffset; p.ArchitectedScratch {
 		w.setScalar64(sFlatScratch, w.scratch)
 	}
+	w.setFrame(l)
 	if p.GroupIDsInTTMP {
 		w.s[sTTMP+7], w.s[sTTMP+8], w.s[sTTMP+9] = g.id[1]|g.id[2]<<16, uint32(w.index)<<25, g.id[0]
 	}

@@ -4,6 +4,7 @@ import (
 	"math/bits"
 	"strings"
 
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
 	"github.com/wavegraft/wavegraft/isa"
 )
@@ -71,6 +72,9 @@ func (t *translator) localMemory() step {
 			}
 		}
 	default:
+		if n, ok := a.native(int64(offset)); ok {
+			t.emit = func(b *native.Builder) bool { return b.Local(reg, n) }
+		}
 		return func(w *wave) {
 			if active := w.exec(); active != 0 {
 				w.local(&a, &w.pair(reg)[0], offset, active)
@@ -109,6 +113,10 @@ func (t *translator) localPair(first access, unit uint32) step {
 		second.result += first.size / 4
 	}
 	offset0, offset1 := uint32(t.Field(isa.Offset0))*unit, uint32(t.Field(isa.Offset1))*unit
+	if one, ok := first.native(int64(offset0)); ok {
+		other, _ := second.native(int64(offset1))
+		t.emit = func(b *native.Builder) bool { return b.Local(reg, one, other) }
+	}
 	clobbers := func(operand int) bool {
 		return first.result != noRegister && uint(operand-first.result) < uint(first.size/4)
 	}

@@ -104,6 +104,7 @@ func (n *node) check() {
 
 // failAt puts a failure in the place of instruction i and those after it.
 func (n *node) failAt(i int, failure step) {
+	n.heat = nil
 	kept, _ := slices.BinarySearch(n.origins, i)
 	n.steps, n.origins = append(n.steps[:kept:kept], failure), append(n.origins[:kept:kept], i)
 }

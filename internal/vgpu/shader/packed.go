@@ -19,8 +19,7 @@ func (t *translator) packed(op *alu.Op) step {
 	if t.Op() == isa.VPkMovB32 { // each result comes from a source of its own
 		high.src[0] = t.halfSource(1, op.Src[0], t.fieldBit(isa.OpSel, 1), false)
 	}
-	reg, wide := t.vectorIndex(isa.VDst), op.Dst.Bits() == 32
-	toTop := simd.Shape{Left: 16, And: ^uint32(0)}
+	t.emit = together(low, high)
 	return func(w *wave) {
 		active := low.active(w)
 		if active == 0 {
@@ -29,18 +28,19 @@ func (t *translator) packed(op *alu.Op) step {
 		first, second := w.temp(tempResult), w.temp(tempOtherResult)
 		low.compute(w, first, active)
 		high.compute(w, second, active)
-		w.write(reg, &first[0], active)
-		if wide {
-			w.write(reg+1, &second[0], active)
-			return
-		}
-		simd.Reshape(&second[0], &second[0], &toTop, w.lanes)
-		simd.Merge(&w.v[reg], &second[0], active, 0xffff, w.lanes)
+		low.dst.commit(w, first, active)
+		high.dst.commit(w, second, active)
 	}
 }
 
 func (t *translator) half(op *alu.Op, high bool) *vectorOp {
-	v := &vectorOp{op: op, output: alu.Output{Clamp: t.flag(isa.Clamp)}}
+	v := &vectorOp{op: op, output: alu.Output{Clamp: t.flag(isa.Clamp)}, maskOut: discard, execOut: discard}
+	v.dst = destination{reg: t.vectorIndex(isa.VDst), dwords: 1}
+	if op.Dst.Bits() == 32 {
+		v.dst.reg += int(bit(high))
+	} else if high { // and the low half's spill is overwritten
+		v.dst.place(16, 16, false, true)
+	}
 	selector, negation := isa.OpSel, isa.NegLo
 	if high {
 		selector, negation = isa.OpSelHi, isa.NegHi

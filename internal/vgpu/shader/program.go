@@ -5,6 +5,7 @@ import (
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/inflight"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
 	"github.com/wavegraft/wavegraft/isa"
 )
@@ -27,6 +28,9 @@ type program struct {
 	nodes     map[string]*node
 	entries   map[uint64]*node
 	constants map[uint64]*simd.Pair
+
+	arena        *native.Arena
+	windowsTaken int
 }
 
 func (d *Device) program(key profile) (*program, error) {
@@ -40,7 +44,7 @@ func (d *Device) program(key profile) (*program, error) {
 		return nil, err
 	}
 	d.programs[key] = &program{
-		profile: key, device: d, set: set,
+		profile: key, device: d, set: set, arena: new(native.Arena),
 		counters: inflight.Rules{StoresCountAsLoads: !d.id.Processor.StoreCounter, FlatInOrder: d.traits.flatInOrder},
 		blocks:   map[uint64]*block{}, nodes: map[string]*node{}, entries: map[uint64]*node{}, constants: map[uint64]*simd.Pair{},
 	}
@@ -71,7 +75,8 @@ type block struct {
 	steps   []step // instructions that do nothing here have none
 	origins []int  // for each step, its index in insts
 	cost    int
-	routed  bool // the last instruction is a flat load, whose wait depends on where it went
+	heat    *heat // nil if it is never compiled
+	routed  bool  // the last instruction is a flat load, whose wait depends on where it went
 }
 
 const (
@@ -86,6 +91,9 @@ func (p *program) blockAt(pc uint64) *block {
 	b := &block{pc: pc, end: pc}
 	for last := false; !last && len(b.insts) < maxBlock; {
 		last = p.extend(b)
+	}
+	if native.Available {
+		b.heat = new(heat)
 	}
 	p.blocks[pc] = b
 	return b

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/alu"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
@@ -33,9 +34,15 @@ func (t *translator) scalarArithmetic() step {
 			a = b
 		}
 	}
+	t.emit = func(code *native.Builder) bool {
+		return code.Scalar(plainForms.Replace(name), a.native(), b.native(), dst.native(), native.Result{})
+	}
 	switch saves := strings.Contains(name, "_saveexec"); {
 	case saves || strings.Contains(name, "_wrexec"):
 		exec := isa.S(sExec, 1+int(bit(strings.HasSuffix(name, "64"))))
+		t.emit = func(code *native.Builder) bool {
+			return saves && code.Scalar(plainForms.Replace(name), a.native(), new(scalarRegister(exec)).native(), resultIn(exec).native(), dst.native())
+		}
 		return onExec(f, a, dst, exec, saves)
 	case t.Op() == isa.SMovB32 || t.Op() == isa.SMovB64 || t.Op() == isa.SMovkI32:
 		return func(w *wave) { dst.write(w, a.read(w)) }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/memory"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/alu"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/inflight"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
 )
 
@@ -42,6 +44,12 @@ type worker struct {
 	regions    [8]*memory.Region
 	nextRegion int
 	staging    [simd.MaxLanes * maxAccess]byte
+
+	windows     [native.NumWindows]native.Window
+	aimed       bool   // any of them
+	unmaps      uint64 // of the space, when they were last closed
+	lastRegion  *memory.Region
+	lastAddress uint64
 }
 
 var workers = sync.Pool{New: func() any { return &worker{temps: new([numTemps]simd.Pair)} }}
@@ -77,6 +85,8 @@ func (l *launch) run(ctx context.Context) (Stats, error) {
 func (l *launch) work(slot int) {
 	wk, _ := workers.Get().(*worker)
 	wk.launch, wk.stats, wk.regions = l, Stats{}, [len(wk.regions)]*memory.Region{}
+	wk.lastRegion = nil
+	wk.closeWindows()
 	wk.addSlot(slot)
 	defer func() {
 		wk.report(recover())
@@ -183,18 +193,16 @@ func (wk *worker) turn(g *group) (busy bool) {
 // run executes whole blocks until the wave stops or has spent its turn, and returns what it spent.
 func (w *wave) run(turn int) (spent int) {
 	wk := w.worker
+	wk.forgetUnmapped()
 	for w.status == running && spent < turn {
 		n := wk.launch.entry
 		if w.node != nil {
-			n = w.node.successor(w.pc, w.route)
+			n = w.node.successor(w.PC, inflight.Route(w.Route))
 		}
-		w.node, w.pc, w.route = n, n.end, 0
+		w.node, w.PC, w.Route = n, n.end, 0
 		spent += n.cost
 		wk.stats.Instructions += uint64(len(n.insts))
-		for i, run := range n.steps {
-			w.step = i
-			run(w)
-		}
+		w.execute(n)
 	}
 	return spent
 }

@@ -3,6 +3,7 @@ package shader
 import (
 	"strings"
 
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
@@ -45,6 +46,11 @@ func (t *translator) scalarLoad(a access, at scalarAddress) step {
 	first, size, sign := int(t.Operand(isa.SDst).Reg.Index), uint64(a.size), bit(a.signed)<<(8*min(a.size, 4)-1)
 	if first == sNull {
 		first = numScalars // beyond all that is used
+	} else if size >= 4 && strings.HasPrefix(t.name(), "s_load") {
+		window, base, offset := t.takeWindow(false), t.scalarSource(isa.SBase), t.scalarSource(isa.SOffset)
+		t.emit = func(b *native.Builder) bool {
+			return b.ScalarLoad(window, base.native(), offset.native(), int32(t.Field(isa.Offset)), native.Result{Index: first, Dwords: a.size / 4})
+		}
 	}
 	return func(w *wave) {
 		address, room := at(w)

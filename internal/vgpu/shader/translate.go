@@ -15,6 +15,9 @@ type translator struct {
 	preludes  []step // to run before it
 	endsBlock bool   // the wave may stop or jump here
 	refused   bool
+	emit      emitter   // its native form, if it may have one
+	plain     *vectorOp // if that is all it is
+	window    int       // that which the native form looks at
 }
 
 // special holds the instructions that need more than a definition in package alu, or a name that

@@ -30,7 +30,9 @@ type vectorOp struct {
 func (t *translator) vectorArithmetic() step {
 	name := t.name()
 	if op := alu.Vector(name); op != nil {
-		return t.vectorOp(op).step()
+		t.plain = t.vectorOp(op)
+		t.emit = together(t.plain)
+		return t.plain.step()
 	}
 	if base, ok := strings.CutPrefix(name, "v_pk_"); ok && alu.Vector("v_"+base) != nil {
 		return t.packed(alu.Vector("v_" + base))
@@ -73,7 +75,7 @@ func (t *translator) vectorOp(op *alu.Op) *vectorOp {
 // step returns run, or a quicker equivalent for the usual mode if the operation has a kernel and no output modifiers.
 func (v *vectorOp) step() step {
 	kernel := v.op.Kernel
-	if kernel == nil || v.output != (alu.Output{}) || v.dst.partial || v.src[0].moves != nil {
+	if kernel == nil || v.output != (alu.Output{}) || v.dst.partial || v.src[0].moves != nil || v.op.Denormals == alu.AlwaysFlushed {
 		return v.run
 	}
 	if v.op.Flag == nil && !v.op.ReadsMask {
@@ -199,6 +201,7 @@ func (t *translator) dual() step {
 	first.Inst, second.Inst = x, y
 	runX, runY := first.vectorArithmetic(), second.vectorArithmetic()
 	t.preludes, t.refused = append(first.preludes, second.preludes...), first.refused || second.refused
+	t.emit = together(first.plain, second.plain)
 	reads := func(reader, writer isa.Inst) bool {
 		written := writer.Operand(isa.VDst).Reg
 		return reader.Operand(isa.Src0).Reg.Overlaps(written) || reader.Operand(isa.Src1).Reg.Overlaps(written) || reader.Operand(isa.Src2).Reg.Overlaps(written)

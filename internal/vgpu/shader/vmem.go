@@ -3,6 +3,8 @@ package shader
 import (
 	"strings"
 
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/inflight"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
 	"github.com/wavegraft/wavegraft/isa"
 )
@@ -20,11 +22,30 @@ func (t *translator) vectorMemory() step {
 	if t.Is(isa.ToLDS) {
 		return t.loadToLDS(a, at)
 	}
+	t.emit = t.nativeAccess(a)
 	return func(w *wave) {
 		if active := w.exec(); active != 0 {
 			at(w, &a, active)
 		}
 	}
+}
+
+func (t *translator) nativeAccess(a access) emitter {
+	n, ok := a.native(t.Field(isa.Offset))
+	base, address := new(t.scalarSource(isa.SAddr)).native(), t.nativeVector(isa.VAddr)
+	switch {
+	case !ok || t.flag(isa.IdxEn) || strings.HasSuffix(t.name(), "_addtid"):
+		return nil
+	case t.Encoding() == isa.MUBUF:
+		descriptor, offset := int(t.Operand(isa.SRsrc).Reg.Index), new(t.scalarSource(isa.SOffset)).native()
+		return func(b *native.Builder) bool { return b.Private(descriptor, true, offset, base, address, n) }
+	case t.Encoding() == isa.SCRATCH:
+		return func(b *native.Builder) bool {
+			return b.Private(sFlatScratch, false, native.Operand{}, base, address, n)
+		}
+	}
+	window, route := t.takeWindow(n.Store), uint8(inflight.ToMemory)*uint8(bit(t.Is(isa.Flat) && !n.Store))
+	return func(b *native.Builder) bool { return b.Global(window, base, address, n, route) }
 }
 
 func (t *translator) vectorAccess() (access, bool) {
@@ -67,7 +88,7 @@ func (t *translator) addressing() addressing {
 		returns := t.has(isa.VDst)
 		return func(w *wave, a *access, active uint64) {
 			if route := w.flat(a, w.pair(reg), offset, active); returns {
-				w.route = route
+				w.Route = uint8(route)
 			}
 		}
 	case t.Operand(isa.VAddr).Reg.Count == 2:

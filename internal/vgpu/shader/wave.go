@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/alu"
-	"github.com/wavegraft/wavegraft/internal/vgpu/shader/inflight"
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
 )
 
@@ -43,6 +43,8 @@ const (
 
 // wave is the state of one wave.
 type wave struct {
+	native.Frame // with the PC, and the Route of a flat operation that ended the block
+
 	v     []simd.Lanes // the VGPRs, then the AGPRs, then spares
 	lanes int
 	all   uint64 // a bit for each lane
@@ -51,8 +53,6 @@ type wave struct {
 
 	node   *node // the block that runs or last ran
 	step   int   // within it
-	pc     uint64
-	route  inflight.Route // of the flat operation that ended the block
 	status status
 	until  func() bool
 
@@ -64,7 +64,7 @@ type wave struct {
 	signalled uint32
 	scratch   uint64 // the address of the wave's slot
 
-	s [256]uint32 // as long as a byte can count, so that no index needs a check
+	s native.Scalars // as long as a byte can count, so that no index needs a check
 }
 
 // The bits of MODE that package alu does not know.
@@ -74,7 +74,7 @@ const (
 )
 
 func (w *wave) setMode(m alu.Mode) {
-	w.mode, w.usual = m, m.Plain() && m&modeIndexing == 0
+	w.mode, w.usual, w.NotIEEE = m, m.Plain() && m&modeIndexing == 0, bit(m&alu.IEEE == 0)
 }
 
 func (w *wave) scalar64(i uint8) uint64 { return uint64(w.s[i]) | uint64(w.s[i+1])<<32 }

@@ -90,6 +90,7 @@ const (
 
 // Op is a vector operation whose lanes are independent.
 type Op struct {
+	Name      string // the first that it was given
 	Dst       Type
 	Src       [3]Type
 	Value     Func                             // nil for a comparison
@@ -109,7 +110,7 @@ func Vector(name string) *Op { return ops[name] }
 func VectorNames() []string { return slices.Sorted(maps.Keys(ops)) }
 
 func define(name string, dst Type, value Func, src ...Type) *Op {
-	op := &Op{Dst: dst, Value: value, Kernel: simd.Named(name)}
+	op := &Op{Name: name, Dst: dst, Value: value, Kernel: simd.Named(name)}
 	copy(op.Src[:], src)
 	ops[name] = op
 	return op
