@@ -13,7 +13,7 @@ import (
 )
 
 // hotRuns is how often a block is interpreted before it pays to compile it.
-var hotRuns int32 = 48
+const hotRuns = 48
 
 // heat is what all nodes of a block share on the way to native code.
 type heat struct {

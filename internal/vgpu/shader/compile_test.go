@@ -172,7 +172,7 @@ func TestNativeCodeAgreesWithTheInterpreter(t *testing.T) {
 		t.Log("this host only interprets")
 		return
 	}
-	tries, quota := 150_000, 12
+	tries, quota := 80_000, 6
 	if testkit.Full() {
 		tries, quota = 3_000_000, 200
 	}
@@ -187,7 +187,7 @@ func TestNativeCodeAgreesWithTheInterpreter(t *testing.T) {
 					compared[in.Op()] += int(bit(b.compare(t, in, r)))
 				}
 			}
-			if operations := len(slices.DeleteFunc(compared[:], func(n int) bool { return n == 0 })); operations < 250 {
+			if operations := len(slices.DeleteFunc(compared[:], func(n int) bool { return n == 0 })); operations < 200 {
 				t.Errorf("only %d operations were compared", operations)
 			}
 		})

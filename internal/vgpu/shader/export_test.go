@@ -8,10 +8,3 @@ func UseCores(t testing.TB, n int) {
 	cores = n
 	t.Cleanup(func() { cores = before })
 }
-
-// CompileAfter makes a test's blocks native from their nth run on, or for 0 never.
-func CompileAfter(t testing.TB, n int32) {
-	before := hotRuns
-	hotRuns = n
-	t.Cleanup(func() { hotRuns = before })
-}

@@ -129,8 +129,8 @@ func (l *launch) setInputs() error {
 	}
 	for _, in := range l.inputs {
 		switch {
-		case in.First+in.Count > l.program.SGPRs:
-			return fmt.Errorf("the kernel's %v lies past its %d SGPRs", in.Input, l.program.SGPRs)
+		case in.First+in.Count > sVCC:
+			return fmt.Errorf("the kernel's %v lies past the last SGPR", in.Input)
 		case in.Input == codeobj.ScratchBuffer:
 			copy(s[in.First:], l.Scratch.Descriptor[:])
 		case in.Input == codeobj.ScratchSizeInput:

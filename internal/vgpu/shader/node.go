@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/inflight"
+	"github.com/wavegraft/wavegraft/isa"
 )
 
 // past is what the strict checks need to know of the path that led to an instruction.
@@ -90,16 +91,43 @@ func (p *program) nodeAt(pc uint64, before past) *node {
 
 // check walks n.after through the block.
 func (n *node) check() {
-	p, inFlight := n.program, &n.after.inFlight
+	p, inFlight, window := n.program, &n.after.inFlight, n.program.hazards.Window()
+	executed := make([]isa.Inst, 0, len(n.after.recent)+len(n.insts))
+	for _, in := range n.after.recent {
+		executed = append(executed, in.Inst)
+	}
 	for i, in := range n.insts {
 		if err := inFlight.Check(p.counters, in.Inst); err != nil {
 			n.failAt(i, failing(MissingWait, "%v", err))
 			return
 		}
+		if !n.spaced || i < window {
+			if states, rule := p.hazards.Missing(executed, in.Inst); states > 0 {
+				n.failAt(i, failing(MissingWaitState, "%d more needed: %s", states, rule))
+				return
+			}
+		}
+		executed = append(executed, in.Inst)
 		if !n.routed || i < len(n.insts)-1 {
 			inFlight.Issue(p.counters, in.Inst, in.pc, 0)
 		}
 	}
+	p.blocks[n.pc].spaced = true
+	n.after.recent = recentOf(slices.Concat(n.after.recent, n.insts), window)
+}
+
+// recentOf keeps the instructions that can still be owed wait states. Only matrix instructions are owed many, so
+// forgetting the rest early makes for far fewer nodes. Compilers count none across calls and returns.
+func recentOf(executed []located, window int) []located {
+	const shortWindow = 6
+	if len(executed) == 0 || executed[len(executed)-1].Is(isa.Indirect|isa.Call) {
+		return nil
+	}
+	executed = executed[max(len(executed)-window, 0):]
+	for len(executed) > shortWindow && !executed[0].Is(isa.Matrix) {
+		executed = executed[1:]
+	}
+	return slices.Clone(executed)
 }
 
 // failAt puts a failure in the place of instruction i and those after it.

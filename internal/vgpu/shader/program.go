@@ -4,6 +4,7 @@ import (
 	"sync"
 
 	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/hazard"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/inflight"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/native"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/simd"
@@ -22,6 +23,7 @@ type program struct {
 	device   *Device
 	set      *isa.Set
 	counters inflight.Rules
+	hazards  *hazard.Rules
 
 	mu        sync.Mutex // for the rest, and for adding edges
 	blocks    map[uint64]*block
@@ -44,7 +46,7 @@ func (d *Device) program(key profile) (*program, error) {
 		return nil, err
 	}
 	d.programs[key] = &program{
-		profile: key, device: d, set: set, arena: new(native.Arena),
+		profile: key, device: d, set: set, hazards: hazard.For(set, d.id), arena: new(native.Arena),
 		counters: inflight.Rules{StoresCountAsLoads: !d.id.Processor.StoreCounter, FlatInOrder: d.traits.flatInOrder},
 		blocks:   map[uint64]*block{}, nodes: map[string]*node{}, entries: map[uint64]*node{}, constants: map[uint64]*simd.Pair{},
 	}
@@ -76,6 +78,7 @@ type block struct {
 	origins []int  // for each step, its index in insts
 	cost    int
 	heat    *heat // nil if it is never compiled
+	spaced  bool  // it has been found to lack no wait state within itself
 	routed  bool  // the last instruction is a flat load, whose wait depends on where it went
 }
 
