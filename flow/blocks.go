@@ -11,17 +11,20 @@ import (
 func (b *builder) cut() {
 	leaders := slices.Sorted(maps.Keys(b.leaders))
 	b.blocks = make([]*Block, 0, len(leaders))
+	slab := make([]Block, 0, len(leaders))
 	for _, r := range b.runs {
 		first := 0
-		for i, inst := range r.insts {
+		for i := range r.insts {
+			inst := &r.insts[i]
 			for len(leaders) > 0 && leaders[0] <= inst.Address {
 				leaders = leaders[1:]
 			}
 			last := i == len(r.insts)-1
-			if !last && (len(leaders) == 0 || leaders[0] > inst.End()) {
+			if !last && (len(leaders) == 0 || leaders[0] > r.insts[i+1].Address) {
 				continue
 			}
-			block := &Block{Index: len(b.blocks), Insts: r.insts[first : i+1 : i+1], Exit: exitOf(inst)}
+			slab = append(slab, Block{Index: len(b.blocks), Insts: r.insts[first : i+1 : i+1], Exit: exitOf(*inst)})
+			block := &slab[len(slab)-1]
 			if last {
 				block.broken = r.broken
 			}
@@ -79,7 +82,7 @@ func (b *builder) finish() (*Graph, error) {
 	for _, block := range b.blocks {
 		block.summarise()
 	}
-	g := &Graph{Set: b.set, Entry: entry, Indirect: b.usableTargets()}
+	g := &Graph{Set: b.set, Entry: entry, Indirect: b.usableTargets(), Blocks: make([]*Block, 0, len(b.blocks))}
 	reached := reach(len(b.blocks), append([]*Block{entry}, g.Indirect...))
 	for _, block := range b.blocks {
 		if !reached[block.Index] {
@@ -113,8 +116,12 @@ func reach(blocks int, roots []*Block) []bool {
 
 func (g *Graph) link() {
 	called := slices.Clone(g.Indirect)
+	const usual = 2
+	preds := make([]*Block, usual*len(g.Blocks))
 	for i, block := range g.Blocks {
-		block.Index = i
+		block.Index, block.Preds = i, preds[usual*i:usual*i:usual*(i+1)]
+	}
+	for _, block := range g.Blocks {
 		var buf [2]*Block
 		for _, next := range block.Successors(buf[:0]) {
 			next.Preds = append(next.Preds, block)

@@ -24,6 +24,7 @@ type builder struct {
 	computed bool            // some instruction takes its target from registers
 	indirect map[uint64]bool // nil until a target turns out to be unknown
 	blocks   []*Block
+	room     []Inst // empty; its capacity is for the next run
 }
 
 // run is decoded code up to an instruction that never falls through, or up to the next run.
@@ -35,6 +36,10 @@ type run struct {
 
 func (b *builder) build() (*Graph, error) {
 	b.leaders = map[uint64]bool{}
+	if function, ok := b.obj.FunctionAt(b.entry); ok {
+		const meanSize = 5 // few functions have shorter instructions
+		b.room = make([]Inst, 0, min(function.Size, uint64(len(b.obj.Code(b.entry))))/meanSize)
+	}
 	b.visit(b.entry)
 	for len(b.queue) > 0 {
 		for len(b.queue) > 0 {
@@ -67,7 +72,7 @@ func (b *builder) decodeRun(start uint64) {
 	if at < len(b.runs) {
 		limit = b.runs[at].start
 	}
-	r := run{start: start, end: start}
+	r := run{start: start, end: start, insts: b.room}
 	code := b.obj.Code(start)
 	if start%4 != 0 {
 		code = nil
@@ -82,12 +87,13 @@ func (b *builder) decodeRun(start uint64) {
 		}
 		inst := Inst{decoded, r.end}
 		r.insts, r.end = append(r.insts, inst), inst.End()
-		goesOn = b.follow(inst)
+		goesOn = !inst.Is(isa.SALU) || b.follow(inst)
 	}
 	if r.end > limit {
 		r.broken = &Error{r.insts[len(r.insts)-1].Address, ErrOverlap}
 		r.end = limit
 	}
+	b.room = r.insts[len(r.insts):]
 	b.runs = slices.Insert(b.runs, at, r)
 }
 

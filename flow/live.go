@@ -85,8 +85,8 @@ func (l *Liveness) AtStart(block *Block) State {
 // AtEnd returns the state behind a block's last instruction.
 func (l *Liveness) AtEnd(block *Block) State {
 	pending := l.pending[block.Index]
-	for _, inst := range block.Insts {
-		pending.step(inst)
+	for i := range block.Insts {
+		pending.step(&block.Insts[i])
 	}
 	return pending.state(l.liveOut[block.Index])
 }
@@ -96,17 +96,16 @@ func (l *Liveness) AtEnd(block *Block) State {
 func (l *Liveness) States(block *Block, buf []State) []State {
 	first := len(buf)
 	pending := l.pending[block.Index]
-	for _, inst := range block.Insts {
+	for i := range block.Insts {
 		buf = append(buf, pending.state(RegSet{}))
-		pending.step(inst)
+		pending.step(&block.Insts[i])
 	}
 	live := l.liveOut[block.Index]
 	buf = append(buf, pending.state(live))
+	var accesses [maxAccesses]isa.Access
 	for i := range slices.Backward(block.Insts) {
-		one := Block{Insts: block.Insts[i : i+1]}
-		one.summarise()
-		live.Subtract(&one.kills)
-		live.Merge(&one.reads)
+		inst := &block.Insts[i].Inst
+		live.stepBack(inst, inst.Accesses(accesses[:0]))
 		buf[first+i].Live.Merge(&live)
 	}
 	return buf

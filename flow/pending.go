@@ -29,7 +29,7 @@ func (p *pending) merge(other *pending) bool {
 	return p.scalar.Merge(&other.scalar) || grew
 }
 
-func (p *pending) step(inst Inst) {
+func (p *pending) step(inst *Inst) {
 	switch op := inst.Op(); {
 	case inst.Is(isa.VALU):
 	case op == isa.SSetGprIdxOn || op == isa.SSetGprIdxOff:
@@ -45,7 +45,7 @@ func (p *pending) step(inst Inst) {
 		p.image.Add(inst.Operand(isa.VDst).Reg)
 	case inst.Is(isa.VectorMemory):
 		p.vector.Add(inst.Operand(isa.VDst).Reg)
-	default:
+	case inst.Encoding() == isa.SOPP || inst.Encoding() == isa.SOPK:
 		if wait, ok := inst.Waits(); ok {
 			p.drain(wait)
 		}
@@ -85,8 +85,8 @@ func (l *Liveness) solvePending() {
 			}
 			done[i] = true
 			state := l.pending[i]
-			for _, inst := range block.Insts {
-				state.step(inst)
+			for i := range block.Insts {
+				state.step(&block.Insts[i])
 			}
 			if block.Exit == Return || block.Exit == IndirectJump {
 				returned.merge(&state)

@@ -1,6 +1,10 @@
 package flow
 
-import "github.com/wavegraft/wavegraft/isa"
+import (
+	"slices"
+
+	"github.com/wavegraft/wavegraft/isa"
+)
 
 // maxAccesses sizes the buffers for isa.Inst.Accesses, so that they stay on the stack.
 const maxAccesses = 24
@@ -26,43 +30,51 @@ func indexedFile(op isa.Op) (isa.Reg, bool) {
 	return isa.Reg{}, false
 }
 
-// summarise notes what the block does to registers. A write never ends the life of a
-// vector register, because lanes that are switched off keep their values.
+// summarise notes what the block does to registers.
 func (b *Block) summarise() {
 	var buf [maxAccesses]isa.Access
-	for _, inst := range b.Insts {
+	for i := range slices.Backward(b.Insts) {
+		inst := &b.Insts[i].Inst
 		accesses := inst.Accesses(buf[:0])
-		var reads RegSet
 		for _, access := range accesses {
-			if access.Read {
-				reads.Add(access.Reg)
-			}
+			b.names.Add(access.Reg)
 			if access.Reg.File == isa.Accumulator {
 				b.agprs = max(b.agprs, int(access.Reg.Index+access.Reg.Count))
-			}
-		}
-		if file, ok := indexedFile(inst.Op()); ok {
-			b.indexed = true
-			reads.Add(isa.M0)
-			b.names.Merge(&reads)
-			reads.Add(file)
-		} else {
-			b.names.Merge(&reads)
-		}
-		reads.Subtract(&b.kills)
-		b.reads.Merge(&reads)
-		for _, access := range accesses {
-			if access.Write {
-				b.names.Add(access.Reg)
-			}
-			if kills(inst, access) {
+			} else if kills(inst, access) {
 				b.kills.Add(access.Reg)
 			}
 		}
+		b.indexed = b.reads.stepBack(inst, accesses) || b.indexed
+	}
+	if b.indexed {
+		b.names.Add(isa.M0)
 	}
 }
 
-func kills(inst Inst, access isa.Access) bool {
+// stepBack turns the registers that are live behind an instruction into those live in
+// front of it, and reports whether it reaches registers through M0.
+func (s *RegSet) stepBack(inst *isa.Inst, accesses []isa.Access) bool {
+	for _, access := range accesses {
+		if kills(inst, access) {
+			s.Remove(access.Reg)
+		}
+	}
+	for _, access := range accesses {
+		if access.Read {
+			s.Add(access.Reg)
+		}
+	}
+	file, indexed := indexedFile(inst.Op())
+	if indexed {
+		s.Add(file)
+		s.Add(isa.M0)
+	}
+	return indexed
+}
+
+// kills reports whether an access ends the life of a value. A write never does that to a
+// vector register, because lanes that are switched off keep theirs.
+func kills(inst *isa.Inst, access isa.Access) bool {
 	return access.Write && !access.Read && access.Reg.File == isa.Scalar && !writesIndexedSGPR(inst.Op())
 }
 

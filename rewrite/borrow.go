@@ -11,7 +11,7 @@ import (
 type Need struct {
 	SGPRs int // single ones
 	Pairs int // of SGPRs, for addresses and lane masks
-	VGPRs int // in a row, from an even one
+	VGPRs int // in a row, aligned as a tuple must be
 	// OneLane promises that only lane 0 of the VGPRs is changed, which is cheaper to save.
 	OneLane bool
 	// SCC lets the probe change SCC. Within such a Borrow, Borrow and Add may change it too.

@@ -15,6 +15,7 @@ type Builder struct {
 	dialect *dialect
 	items   []item
 	labels  Label
+	detours []detour
 	origin  uint64 // of the original instruction that the next item belongs to
 	err     error
 
@@ -151,6 +152,41 @@ func (b *Builder) Bind(l Label) {
 func (b *Builder) Branch(op isa.Op, to Label) {
 	b.Emit(op, isa.Simm16.Is(0))
 	b.refer(branch, int64(to))
+}
+
+// detour is code that is emitted behind the function, so that the usual way needs no jump.
+type detour struct {
+	start  Label
+	origin uint64
+	site   site
+	emit   func()
+}
+
+// detourFor returns the label of a detour, in the present state. emit must end it with a jump.
+func (b *Builder) detourFor(emit func()) Label {
+	start := b.NewLabel()
+	b.detours = append(b.detours, detour{start, b.origin, b.site, emit})
+	return start
+}
+
+// rarely runs body on a detour if a conditional branch is taken.
+func (b *Builder) rarely(op isa.Op, body func()) {
+	back := b.NewLabel()
+	b.Branch(op, b.detourFor(func() {
+		body()
+		b.Branch(isa.SBranch, back)
+	}))
+	b.Bind(back)
+}
+
+func (b *Builder) emitDetours() {
+	for i := 0; i < len(b.detours); i++ { // a detour may add others
+		d := b.detours[i]
+		b.origin, b.site = d.origin, d.site
+		b.Bind(d.start)
+		d.emit()
+	}
+	b.detours = b.detours[:0]
 }
 
 var (

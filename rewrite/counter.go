@@ -1,9 +1,7 @@
 package rewrite
 
 import (
-	"cmp"
 	"errors"
-	"slices"
 
 	"github.com/wavegraft/wavegraft/flow"
 	"github.com/wavegraft/wavegraft/isa"
@@ -31,6 +29,7 @@ const (
 	inNone               // the share is known to be 1
 	inBit                // of the lane mask reg
 	inPair               // the SGPRs reg
+	inWord               // the SGPR reg, whose overflow goes to the total at once
 	inLane               // of the VGPR pair reg
 )
 
@@ -79,111 +78,6 @@ func (s Site) Depth() (depth int) {
 	return depth
 }
 
-// counters lays out a plan's counters. The totals form rows of one for each lane, so that
-// a wave hands in a whole row with one atomic instruction.
-type counters struct {
-	all   []counter
-	rows  []row
-	slots int
-}
-
-type row struct {
-	members []*counter
-	bits    isa.Reg // the lane mask that holds the row's first members, if any
-	lanes   isa.Reg // the VGPR pair that holds all of them, if any
-}
-
-// housing gives out homes.
-type housing struct {
-	pool           *pool
-	lanes          int
-	bitRows        []row
-	laneRows       []row
-	scalars, other []*counter
-}
-
-func layOutCounters(all []counter, pool *pool, lanes int) *counters {
-	result := &counters{all: slices.Clone(all)}
-	order := make([]*counter, len(all))
-	for i := range order {
-		order[i] = &result.all[i]
-	}
-	// Bits come first, since one register serves a whole row of them.
-	slices.SortStableFunc(order, func(a, b *counter) int { return cmp.Compare(b.rank(), a.rank()) })
-	h := housing{pool: pool, lanes: lanes}
-	for _, c := range order {
-		switch {
-		case c.fixed:
-			c.home, h.scalars = inNone, append(h.scalars, c)
-		case c.rare || !h.house(c, nothing) && !h.house(c, occupancy):
-			h.other = append(h.other, c)
-		}
-	}
-	result.rows = h.bitRows
-	for _, c := range h.scalars {
-		if len(result.rows) == 0 || len(result.rows[len(result.rows)-1].members) == lanes {
-			result.rows = append(result.rows, row{})
-		}
-		last := &result.rows[len(result.rows)-1]
-		last.members = append(last.members, c)
-	}
-	result.rows = append(result.rows, h.laneRows...)
-	for i, row := range result.rows {
-		for lane, c := range row.members {
-			c.slot = i*lanes + lane
-			result.slots = c.slot + 1
-		}
-	}
-	for _, c := range h.other {
-		c.slot = result.slots
-		result.slots++
-	}
-	return result
-}
-
-func (c *counter) rank() int {
-	const first = 1 << 20
-	switch {
-	case c.fixed:
-		return first + 1
-	case c.once:
-		return first
-	}
-	return c.depth
-}
-
-func (h *housing) house(c *counter, at price) bool {
-	if c.once {
-		if h.join(&h.bitRows, c, inBit, at) {
-			return true
-		}
-	} else if pair, ok := h.pool.reserve(isa.Scalar, 2, at); ok {
-		c.home, c.reg, h.scalars = inPair, pair, append(h.scalars, c)
-		return true
-	}
-	return h.join(&h.laneRows, c, inLane, at)
-}
-
-// join puts c in the last of some rows, or in a new one.
-func (h *housing) join(rows *[]row, c *counter, home home, at price) (ok bool) {
-	if n := len(*rows); n == 0 || len((*rows)[n-1].members) == h.lanes {
-		var fresh row
-		if home == inBit {
-			fresh.bits, ok = h.pool.reserve(isa.Scalar, h.lanes/32, at)
-		} else {
-			fresh.lanes, ok = h.pool.reserve(isa.Vector, 2, at)
-		}
-		if !ok {
-			return false
-		}
-		*rows = append(*rows, fresh)
-	}
-	last := &(*rows)[len(*rows)-1]
-	last.members = append(last.members, c)
-	c.home, c.reg = home, cmp.Or(last.bits, last.lanes)
-	return true
-}
-
 // Add adds a 32-bit constant or SGPR to a counter.
 func (b *Builder) Add(counter Counter, amount isa.Operand) {
 	if counter <= 0 || int(counter) > len(b.counters.all) {
@@ -202,6 +96,11 @@ func (b *Builder) Add(counter Counter, amount isa.Operand) {
 			b.Op(isa.SAddU32, dword(c.reg, 0), dword(c.reg, 0).Operand(), amount)
 			b.Op(isa.SAddcU32, dword(c.reg, 1), dword(c.reg, 1).Operand(), zero)
 		})
+	case c.home == inWord:
+		b.Borrow(Need{SCC: true}, func(Temps) {
+			b.Op(isa.SAddU32, c.reg, c.reg.Operand(), amount)
+			b.rarely(isa.SCbranchScc1, func() { b.addInMemory(c.slot, zero, one) })
+		})
 	case c.home == inLane && c.once:
 		b.Op(isa.VWritelaneB32, dword(c.reg, 0), one, lane)
 	case c.home == inLane:
@@ -209,20 +108,20 @@ func (b *Builder) Add(counter Counter, amount isa.Operand) {
 			b.inLanes(t.Pairs[0], 1, c.slot%b.set.Lanes(), func() { b.add64(c.reg, amount, zero, b.Mask(t.Pairs[1])) })
 		})
 	default:
-		b.addInMemory(c.slot, amount)
+		b.addInMemory(c.slot, amount, zero)
 	}
 	b.pinned = outer
 }
 
-func (b *Builder) addInMemory(slot int, amount isa.Operand) {
+func (b *Builder) addInMemory(slot int, low, high isa.Operand) {
 	b.Borrow(Need{Pairs: 2, VGPRs: 3, OneLane: true}, func(t Temps) {
 		base, value, offset := t.Pairs[1], isa.V(int(t.VGPRs.Index), 2), dword(t.VGPRs, 2)
 		b.inLanes(t.Pairs[0], 1, 0, func() {
 			b.getPC(base)
 			b.Op(isa.VMovB32, offset, hole)
 			b.refer(counterOffset, int64(8*slot))
-			b.Op(isa.VMovB32, dword(value, 0), amount)
-			b.Op(isa.VMovB32, dword(value, 1), zero)
+			b.Op(isa.VMovB32, dword(value, 0), low)
+			b.Op(isa.VMovB32, dword(value, 1), high)
 			b.global(isa.GlobalAtomicAddX2, base, offset, b.dialect.deviceAtomic, isa.VData.Is(value.Operand()))
 			// Barriers and returns expect that nothing is in flight which the compiler did not issue.
 			b.waitForStores()

@@ -23,8 +23,11 @@ func (b *Builder) clearCounters() {
 			b.setLanes(row.bits, len(row.members)-bits, bits)
 		}
 		for _, c := range row.members {
-			if c.home == inPair {
+			switch c.home {
+			case inPair:
 				b.Op(isa.SMovB64, c.reg, zero)
+			case inWord:
+				b.Op(isa.SMovB32, c.reg, zero)
 			}
 		}
 	}
@@ -96,7 +99,7 @@ func (b *Builder) gather(row row, shares isa.Reg) isa.Reg {
 		return row.lanes
 	}
 	for lane, c := range row.members {
-		for half := 0; c.home == inPair && half < 2; half++ {
+		for half := range c.home.dwords() {
 			b.Op(isa.VWritelaneB32, dword(shares, half), dword(c.reg, half).Operand(), number(lane))
 		}
 	}

@@ -60,12 +60,12 @@ func (m *mover) enableScratch(d *codeobj.Descriptor) {
 
 // grant raises a descriptor and its metadata to what the moved code uses.
 func (m *mover) grant(d *codeobj.Descriptor, metadata *codeobj.Metadata) (before, after Resources, err error) {
-	gpu, pool, was := m.set.Processor(), m.pool, m.plan.Kernel.Usage()
+	gpu, pool, was := m.set.Processor(), m.pool, m.pool.was
 	sgprs := 0
 	if pool.usesTop || pool.scalar.used > pool.scalar.original || pool.scalar.used > was.SGPRs {
 		sgprs = pool.scalar.used
 	}
-	now := pool.usage(gpu, was, sgprs, pool.vector.used)
+	now := pool.usage(sgprs, pool.vector.used)
 	granted := d.Registers(gpu)
 	if pool.vector.used > granted.VGPRs {
 		granted.VGPRs, granted.AGPRs = pool.vector.used, pool.agprs

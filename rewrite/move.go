@@ -17,7 +17,6 @@ type mover struct {
 	arrivals []Label // of each block that is called: in front of its Called probes
 	symbols  []symbol
 	nowhere  Label // where paths lead that the compiler ended; 0 until the current function needs it
-	detours  []detour
 	routers  []*router
 
 	block  *flow.Block
@@ -28,13 +27,6 @@ type mover struct {
 type symbol struct {
 	name  string
 	start Label
-}
-
-// detour holds the probes of a branch that is taken, out of the way of the branch that is not.
-type detour struct {
-	start Label
-	block *flow.Block
-	state flow.State
 }
 
 func newMover(p *Plan, inPlace bool) *mover {
@@ -90,13 +82,7 @@ func (m *mover) moveFunction(function *flow.Function) {
 		}
 		m.moveBlock(block, following)
 	}
-	for _, d := range m.detours {
-		m.origin, m.site = d.block.Last().Address, site{state: d.state}
-		m.Bind(d.start)
-		m.run(d.block, taken, 0)
-		m.leadTo(d.block.Target, nil)
-	}
-	m.detours = m.detours[:0]
+	m.emitDetours()
 	if m.nowhere != 0 {
 		m.Bind(m.nowhere)
 		m.Emit(isa.STrap, isa.Simm16.Is(trapAbort))
@@ -295,8 +281,11 @@ func (m *mover) leave(block *flow.Block) {
 	case flow.Branch:
 		to := m.labelOf(block.Target)
 		if block.Target != nil && m.has(block, taken) {
-			to = m.NewLabel()
-			m.detours = append(m.detours, detour{to, block, m.live.AtStart(block.Target)})
+			m.site = site{state: m.live.AtStart(block.Target)}
+			to = m.detourFor(func() {
+				m.run(block, taken, 0)
+				m.leadTo(block.Target, nil)
+			})
 		}
 		m.add(last.Inst)
 		m.refer(branch, int64(to))

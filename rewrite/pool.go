@@ -11,11 +11,14 @@ import (
 
 // pool knows which registers a kernel has, and how many more it can be given.
 type pool struct {
+	gpu      *target.Processor
+	was      target.Usage
 	kernel   flow.RegSet // what the kernel's own code may touch
 	reserved flow.RegSet // what holds counters from the wave's start to its end
 	scalar   extent
 	vector   extent
 	agprs    int
+	waves    int // the occupancy that the free registers keep
 
 	forceSpills bool
 	usesTop     bool // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
@@ -50,33 +53,42 @@ const (
 func newPool(p *Plan) *pool {
 	gpu, graph, descriptor := p.Object.Target.Processor, p.Graph, p.Kernel.Descriptor
 	granted := descriptor.Registers(gpu)
-	result := &pool{kernel: graph.Named, forceSpills: p.forceSpills, agprs: max(graph.AGPRs, p.Kernel.Metadata.AGPRs)}
+	result := &pool{gpu: gpu, was: p.Kernel.Usage(), kernel: graph.Named, forceSpills: p.forceSpills, agprs: max(graph.AGPRs, p.Kernel.Metadata.AGPRs)}
 	if p.uncounted != 0 { // code of another object may run, in all that the kernel was given
 		result.kernel.Add(isa.S(0, min(max(p.Kernel.Metadata.SGPRs, 34), gpu.SGPRs)))
 		result.kernel.Add(isa.V(0, granted.VGPRs))
 	}
-	result.scalar = extent{used: graph.SGPRs, most: gpu.SGPRs}
+	result.scalar = extent{original: graph.SGPRs, used: graph.SGPRs, most: gpu.SGPRs}
 	result.vector = extent{used: graph.VGPRs}
 
-	was := p.Kernel.Usage()
-	waves := gpu.Occupancy(was)
-	result.scalar.free = largest(graph.SGPRs, gpu.SGPRs, func(n int) bool {
-		return gpu.Occupancy(result.usage(gpu, was, n, 0)) >= waves
-	})
 	launches := gpu.MaxVGPRs(descriptor.Lanes(), p.Kernel.Metadata.MaxGroupSize, descriptor.WGPMode())
 	result.vector.most = largest(max(granted.VGPRs, graph.VGPRs), maxVGPRs, func(n int) bool {
 		return gpu.VectorRegisters(n, result.agprs) <= launches
 	})
-	result.vector.free = largest(graph.VGPRs, result.vector.most, func(n int) bool {
-		return gpu.Occupancy(result.usage(gpu, was, 0, n)) >= waves
-	})
-	result.scalar.original = graph.SGPRs
+	result.allow(gpu.Occupancy(result.was))
 
 	result.spillBase = (int(max(descriptor.ScratchSize, uint32(p.Kernel.Metadata.Scratch))) + 3) &^ 3
 	if hasDynamicStack(p.Kernel) {
 		result.spillBase = max(result.spillBase, stackLimit)
 	}
 	return result
+}
+
+// allow makes free all the registers that leave room for so many waves on a SIMD.
+func (p *pool) allow(waves int) {
+	p.waves = waves
+	p.scalar.free = largest(p.scalar.used, p.scalar.most, func(n int) bool { return p.gpu.Occupancy(p.usage(n, 0)) >= waves })
+	p.vector.free = largest(p.vector.used, p.vector.most, func(n int) bool { return p.gpu.Occupancy(p.usage(0, n)) >= waves })
+}
+
+// giveUpWave frees the registers that one wave less of occupancy makes room for. It
+// reports false if there are no more to be had.
+func (p *pool) giveUpWave() bool {
+	if p.waves <= 1 || p.forceSpills || p.scalar.free >= p.scalar.most && p.vector.free >= p.vector.most {
+		return false
+	}
+	p.allow(p.waves - 1)
+	return true
 }
 
 func hasDynamicStack(kernel *codeobj.Kernel) bool {
@@ -88,8 +100,9 @@ func largest(low, high int, fits func(int) bool) int {
 	return low + sort.Search(max(high-low, 0), func(i int) bool { return !fits(low + i + 1) })
 }
 
-// usage returns was, raised to so many named registers. 0 leaves a file as it is.
-func (p *pool) usage(gpu *target.Processor, was target.Usage, sgprs, vgprs int) target.Usage {
+// usage returns the kernel's usage, raised to so many named registers. 0 leaves a file as it is.
+func (p *pool) usage(sgprs, vgprs int) target.Usage {
+	gpu, was := p.gpu, p.was
 	switch {
 	case sgprs > 0 && gpu.FixedSGPRs:
 		was.SGPRs = max(was.SGPRs, sgprs+int(isa.VCC.Count))
@@ -109,14 +122,17 @@ func (p *pool) extent(file isa.File) *extent {
 	return &p.vector
 }
 
-// find returns the lowest n registers in a row that are not busy. Tuples start at even
-// registers, which every generation accepts.
+// find returns the lowest n registers in a row that are not busy, aligned as a tuple must be.
 func (p *pool) find(file isa.File, n int, at price, busy *flow.RegSet) (isa.Reg, bool) {
 	limit := max(p.extent(file).free, p.extent(file).used)
 	if at == occupancy {
 		limit = max(limit, p.extent(file).most)
 	}
-	for first := 0; first+n <= limit; first += min(n, 2) {
+	step := 1
+	if n > 1 && (file == isa.Scalar || p.gpu.EvenVGPRTuples) {
+		step = 2
+	}
+	for first := 0; first+n <= limit; first += step {
 		if r := (isa.Reg{File: file, Index: uint16(first), Count: uint16(n)}); !busy.Has(r) && !p.reserved.Has(r) {
 			return r, true
 		}
@@ -137,11 +153,11 @@ func (p *pool) use(r isa.Reg) {
 	extent.used = max(extent.used, int(r.Index+r.Count))
 }
 
-// reserve returns registers that the kernel never touches, for the whole life of a wave.
-func (p *pool) reserve(file isa.File, n int, at price) (isa.Reg, bool) {
+// reserve returns free registers that the kernel never touches, for the whole life of a wave.
+func (p *pool) reserve(file isa.File, n int) (isa.Reg, bool) {
 	busy := p.kernel
 	busy.Add(isa.VCC)
-	r, ok := p.find(file, n, at, &busy)
+	r, ok := p.find(file, n, nothing, &busy)
 	if !ok || p.forceSpills {
 		return none, false
 	}

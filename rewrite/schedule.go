@@ -46,7 +46,7 @@ func (m *mover) cheapestPlace(block *flow.Block, c Counter) int {
 	for i := first; i < len(block.Insts) && least > 0; i++ {
 		state := m.stateAt(i)
 		cost := 0
-		if home == inPair && state.Live.Has(isa.SCC) {
+		if home.dwords() > 0 && state.Live.Has(isa.SCC) {
 			cost += 2
 		}
 		if home != inPair {

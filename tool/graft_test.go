@@ -14,7 +14,9 @@ import (
 	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/internal/vgpu/direct"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
+	"github.com/wavegraft/wavegraft/isa"
 	"github.com/wavegraft/wavegraft/results"
+	"github.com/wavegraft/wavegraft/rewrite"
 	"github.com/wavegraft/wavegraft/target"
 	"github.com/wavegraft/wavegraft/tool"
 	"github.com/wavegraft/wavegraft/tool/blocks"
@@ -232,5 +234,55 @@ func TestInstrumentingTwiceIsRefused(t *testing.T) {
 	}
 	if _, err := tool.Graft(once, once.Kernel("k"), blocks.Tool{}); !errors.Is(err, tool.ErrInstrumented) {
 		t.Errorf("Graft: %v", err)
+	}
+}
+
+// bigSteps adds a large amount to a tally at the head of every block.
+type bigSteps struct{}
+
+const bigStep = 0xfffffff1
+
+func (bigSteps) Name() string { return "big steps" }
+
+func (bigSteps) Instrument(k *tool.Kernel) error {
+	for _, block := range k.Graph.Blocks {
+		counter := k.Tally("sum", block)
+		k.Insert(rewrite.Within(block), func(b *rewrite.Builder) { b.Add(counter, isa.Const(bigStep)) })
+	}
+	return nil
+}
+
+func (bigSteps) Report(counts *tool.Counts, into *results.Kernel) error {
+	for i, block := range into.Blocks {
+		if got := *counts.Tally("sum", i); got != block.Executions*bigStep {
+			return fmt.Errorf("block %#x ran %d times and summed %#x", block.Address, block.Executions, got)
+		}
+	}
+	return nil
+}
+
+func TestCountersCarryPast32BitsInEveryHome(t *testing.T) {
+	gpu := must(target.Lookup("gfx908"))(t)
+	// 24 VGPRs are the most at full occupancy, and 256 the most of all.
+	for name, c := range map[string]struct {
+		sgprs, vgprs, statements int
+		growsVGPRs               bool
+	}{
+		"pairs":  {34, 8, 3, false},
+		"words":  {34, 24, 7, false},
+		"lanes":  {0, 8, 20, true},
+		"memory": {0, 256, 7, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := shape{target: gpu.Name, lanes: 64, sgprs: c.sgprs, vgprs: c.vgprs, group: 128, statements: c.statements}
+			l := launch{must(codeobj.Parse(testkit.Assemble(t, gpu.Name, randomKernel(s, gpu, 3))))(t), 640, s.group}
+			got := l.grafted(t, bigSteps{})
+			wantSame(t, got, l.run(t, nil))
+			wantNoFindings(t, got.image)
+			t.Log(len(got.result.Blocks), *got.result.Cost)
+			if cost := got.result.Cost; cost.Occupancy.After != cost.Occupancy.Before || cost.Scratch.After != 0 || (cost.VGPRs.After > cost.VGPRs.Before) != c.growsVGPRs {
+				t.Errorf("the counters cost %+v", *cost)
+			}
+		})
 	}
 }

@@ -1,0 +1,152 @@
+package rewrite
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/wavegraft/wavegraft/isa"
+)
+
+// counters lays out a plan's counters. The totals form rows of one for each lane, so that
+// a wave hands in a whole row with one atomic instruction.
+type counters struct {
+	all   []counter
+	rows  []row
+	slots int
+}
+
+type row struct {
+	members []*counter
+	bits    isa.Reg // the lane mask that holds the row's first members, if any
+	lanes   isa.Reg // the VGPR pair that holds all of them, if any
+}
+
+// housing gives out homes.
+type housing struct {
+	pool           *pool
+	lanes          int
+	scalar         home // inPair or inWord
+	bitRows        []row
+	laneRows       []row
+	scalars, other []*counter
+}
+
+// layOutCounters takes registers from the pool. Counters of one word need more code, so
+// they are used only where pairs would cost occupancy.
+func layOutCounters(all []counter, from *pool, lanes int) *counters {
+	other := *from
+	inPairs := layOutWith(all, from, lanes, inPair)
+	if from.waves == other.waves {
+		return inPairs
+	}
+	inWords := layOutWith(all, &other, lanes, inWord)
+	if other.waves <= from.waves {
+		return inPairs
+	}
+	*from = other
+	return inWords
+}
+
+func layOutWith(all []counter, pool *pool, lanes int, scalar home) *counters {
+	result := &counters{all: slices.Clone(all)}
+	order := make([]*counter, len(all))
+	for i := range order {
+		order[i] = &result.all[i]
+	}
+	// Bits come first, since one register serves a whole row of them.
+	slices.SortStableFunc(order, func(a, b *counter) int { return cmp.Compare(b.rank(), a.rank()) })
+	h := housing{pool: pool, lanes: lanes, scalar: scalar}
+	for _, c := range order {
+		switch {
+		case c.fixed:
+			c.home, h.scalars = inNone, append(h.scalars, c)
+		case c.rare || !h.house(c):
+			h.other = append(h.other, c)
+		}
+	}
+	result.rows = h.bitRows
+	for _, c := range h.scalars {
+		if len(result.rows) == 0 || len(result.rows[len(result.rows)-1].members) == lanes {
+			result.rows = append(result.rows, row{})
+		}
+		last := &result.rows[len(result.rows)-1]
+		last.members = append(last.members, c)
+	}
+	result.rows = append(result.rows, h.laneRows...)
+	for i, row := range result.rows {
+		for lane, c := range row.members {
+			c.slot = i*lanes + lane
+			result.slots = c.slot + 1
+		}
+	}
+	for _, c := range h.other {
+		c.slot = result.slots
+		result.slots++
+	}
+	return result
+}
+
+func (c *counter) rank() int {
+	const first = 1 << 20
+	switch {
+	case c.fixed:
+		return first + 1
+	case c.once:
+		return first
+	}
+	return c.depth
+}
+
+// house finds registers for c, at the least loss of occupancy. Even that loss is cheaper
+// than all waves' atomics on one address.
+func (h *housing) house(c *counter) bool {
+	for !h.houseFree(c) {
+		if !h.pool.giveUpWave() {
+			return false
+		}
+	}
+	return true
+}
+
+func (h *housing) houseFree(c *counter) bool {
+	if c.once {
+		if h.join(&h.bitRows, c, inBit) {
+			return true
+		}
+	} else if r, ok := h.pool.reserve(isa.Scalar, h.scalar.dwords()); ok {
+		c.home, c.reg, h.scalars = h.scalar, r, append(h.scalars, c)
+		return true
+	}
+	return h.join(&h.laneRows, c, inLane)
+}
+
+// join puts c in the last of some rows, or in a new one.
+func (h *housing) join(rows *[]row, c *counter, home home) (ok bool) {
+	if n := len(*rows); n == 0 || len((*rows)[n-1].members) == h.lanes {
+		var fresh row
+		if home == inBit {
+			fresh.bits, ok = h.pool.reserve(isa.Scalar, h.lanes/32)
+		} else {
+			fresh.lanes, ok = h.pool.reserve(isa.Vector, 2)
+		}
+		if !ok {
+			return false
+		}
+		*rows = append(*rows, fresh)
+	}
+	last := &(*rows)[len(*rows)-1]
+	last.members = append(last.members, c)
+	c.home, c.reg = home, cmp.Or(last.bits, last.lanes)
+	return true
+}
+
+// dwords returns how many SGPRs a counter has to itself.
+func (h home) dwords() int {
+	switch h {
+	case inPair:
+		return 2
+	case inWord:
+		return 1
+	}
+	return 0
+}
