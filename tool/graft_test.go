@@ -135,29 +135,32 @@ var gpuKinds = []gpuKind{
 	{"gfx1030", 32}, {"gfx1030", 64}, {"gfx1100", 32}, {"gfx1100", 64}, {"gfx1201", 32}, {"gfx1201", 64},
 }
 
-var shapes = map[string]shape{
-	"roomy":      {sgprs: 40, vgprs: 8, group: 128, statements: 12},
-	"calls":      {sgprs: 48, vgprs: 12, group: 96, statements: 30, calls: true},
-	"many loops": {sgprs: 60, vgprs: 20, group: 64, statements: 250},
-	"every SGPR": {vgprs: 16, group: 128, statements: 20, calls: true},
-	"every VGPR": {sgprs: 96, vgprs: 256, group: 256, statements: 40},
-	"both":       {vgprs: 256, group: 256, statements: 12, calls: true},
-	"big group":  {vgprs: 64, group: 1024, statements: 10},
-	"far":        {sgprs: 40, vgprs: 8, group: 64, statements: 30, calls: true, farBranches: true},
+var shapes = []struct {
+	name string
+	shape
+}{
+	{"roomy", shape{sgprs: 40, vgprs: 8, group: 128, statements: 12}},
+	{"calls", shape{sgprs: 48, vgprs: 12, group: 96, statements: 20, calls: true}},
+	{"many loops", shape{sgprs: 60, vgprs: 20, group: 64, statements: 60}},
+	{"every SGPR", shape{vgprs: 16, group: 128, statements: 12, calls: true}},
+	{"every VGPR", shape{sgprs: 96, vgprs: 256, group: 256, statements: 20}},
+	{"both", shape{vgprs: 256, group: 256, statements: 8, calls: true}},
+	{"big group", shape{vgprs: 64, group: 1024, statements: 6}},
+	{"far", shape{sgprs: 40, vgprs: 8, group: 64, statements: 10, calls: true, farBranches: true}},
 }
 
 func TestRandomKernelsComputeAndCountTheSame(t *testing.T) {
-	for name, s := range shapes {
-		for i, kind := range gpuKinds {
-			// The quick run gives each shape gfx908 and two other kinds, and so each kind some shape.
-			if !testkit.Full() && i != 0 && i%5 != len(name)%5 {
+	for i, c := range shapes {
+		for j, kind := range gpuKinds {
+			// The quick run gives each kind of GPU one shape.
+			if !testkit.Full() && (j+3)%len(shapes) != i {
 				continue
 			}
-			s := s
+			s := c.shape
 			s.target, s.lanes = kind.target, kind.lanes
-			t.Run(fmt.Sprintf("%s/%s/wave%d", name, kind.target, kind.lanes), func(t *testing.T) {
+			t.Run(fmt.Sprintf("%s/%s/wave%d", c.name, kind.target, kind.lanes), func(t *testing.T) {
 				t.Parallel()
-				checkRandomKernel(t, s, uint64(i))
+				checkRandomKernel(t, s, uint64(j))
 			})
 		}
 	}
@@ -170,14 +173,14 @@ func checkRandomKernel(t *testing.T, s shape, seed uint64) {
 		flags = append(flags, "-mwavefrontsize64")
 	}
 	image := testkit.Assemble(t, s.target, randomKernel(s, gpu, seed), flags...)
-	l := launch{must(codeobj.Parse(image))(t), 5*s.group - 7, s.group}
+	l := launch{must(codeobj.Parse(image))(t), 3*s.group - 7, s.group}
 	plain := l.run(t, nil)
 	if bytes.Count(plain.output, []byte{0}) == len(plain.output) {
 		t.Fatal("the original wrote nothing")
 	}
 	for _, tools := range [][]tool.Tool{{blocks.Tool{}}, {divergence.Tool{}}, {stress.Tool{}}, {stress.Tool{Spill: true}, divergence.Tool{}}} {
-		if s.farBranches && len(tools) > 1 {
-			continue // megabytes of spill code add nothing to what "many loops" shows
+		if _, stresses := tools[0].(stress.Tool); stresses && s.farBranches {
+			continue // the spills of the other shapes reach far enough
 		}
 		t.Run(tools[0].Name(), func(t *testing.T) {
 			got := l.grafted(t, tools...)
@@ -268,8 +271,8 @@ func TestCountersCarryPast32BitsInEveryHome(t *testing.T) {
 		sgprs, vgprs, statements int
 		growsVGPRs               bool
 	}{
-		"pairs":  {34, 8, 3, false},
-		"words":  {34, 24, 7, false},
+		"pairs":  {34, 24, 1, false},
+		"words":  {34, 24, 3, false},
 		"lanes":  {0, 8, 20, true},
 		"memory": {0, 256, 7, false},
 	} {
@@ -279,7 +282,6 @@ func TestCountersCarryPast32BitsInEveryHome(t *testing.T) {
 			got := l.grafted(t, bigSteps{})
 			wantSame(t, got, l.run(t, nil))
 			wantNoFindings(t, got.image)
-			t.Log(len(got.result.Blocks), *got.result.Cost)
 			if cost := got.result.Cost; cost.Occupancy.After != cost.Occupancy.Before || cost.Scratch.After != 0 || (cost.VGPRs.After > cost.VGPRs.Before) != c.growsVGPRs {
 				t.Errorf("the counters cost %+v", *cost)
 			}

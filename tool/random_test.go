@@ -102,10 +102,6 @@ func (w *writer) statement(depth int) {
 	case 5, 6:
 		w.line("s_bitcmp1_b32 %s, %d\ns_cbranch_scc0 %s", w.s(), w.random.IntN(8), a)
 		inner()
-		if w.farBranches && w.random.IntN(8) == 0 {
-			w.line(".rept 8000\nv_xor_b32 %[1]s, 0x12345, %[1]s\n.endr", w.v())
-			w.farBranches = w.text.Len()%3 == 0 && depth == 0
-		}
 		w.line("s_branch %s\n%s:", b, a)
 		inner()
 		w.line("%s:", b)
@@ -145,6 +141,13 @@ func (w *writer) call(label string) {
 	w.line("s_swappc_b64 s[30:31], s[4:5]")
 }
 
+// farLoop writes a loop and an if round code that any insertion pushes out of their branches' reach.
+func (w *writer) farLoop() {
+	w.line("s_mov_b32 s19, 1\n.Lfar:\ns_bitcmp1_b32 s2, 0\ns_cbranch_scc1 .Lpast")
+	w.line(".rept 16381\nv_xor_b32 v3, 0x12345, v3\n.endr")
+	w.line(".Lpast:\ns_sub_u32 s19, s19, 1\ns_cbranch_scc0 .Lfar")
+}
+
 func (w *writer) kernel() {
 	w.line(".text\n.globl k\n.protected k\n.p2align 8\n.type k,@function\nk:")
 	if w.gpu.GroupIDsInTTMP {
@@ -161,6 +164,9 @@ func (w *writer) kernel() {
 	w.wait()
 	for i := 3; i < firstSGPR; i++ { // named, so that no counter can have them
 		w.line("s_mov_b32 s%d, 0", i)
+	}
+	if w.farBranches {
+		w.farLoop()
 	}
 	w.sequence(w.statements, 0)
 	for i := firstSGPR; i < w.sgprs; i++ {
