@@ -31,12 +31,16 @@ func (b *body) checkInstructions(u *usage) {
 	g := generations[p.Family]
 	storesScalars := false
 	for i := range b.nodes {
-		inst := b.inst(i)
+		node := &b.nodes[i]
+		inst := &node.Inst
 		b.accesses = inst.Accesses(b.accesses[:0])
+		node.Names.Add(isa.Null) // never zero, so never unknown
 		scalars := 0
 		for _, access := range b.accesses {
-			u.note(inst, access, p)
 			reg := access.Reg
+			if node.Names.Add(reg); u.note(access) {
+				u.top[reg.File].inst = b.inst(i)
+			}
 			if access.Read && usesBus(access) {
 				scalars++
 			}
@@ -47,22 +51,22 @@ func (b *body) checkInstructions(u *usage) {
 		const deallocateVGPRs = 3
 		switch op := inst.Op(); {
 		case inst.Is(isa.VALU):
-			if scalars > 0 && op != isa.VDual {
+			if (scalars > 1 || scalars == 1 && inst.Size() > 4) && op != isa.VDual {
 				b.checkBus(i, g)
 			}
 			if g.shiftBug && isShift64(op) && inst.Operand(isa.Src0).Reg.File == isa.Vector && inst.Operand(isa.Src0).Reg.Index%8 == 7 {
-				u.shifts = append(u.shifts, inst)
+				u.shifts = append(u.shifts, b.inst(i))
 			}
 		case inst.Encoding() == isa.SCRATCH:
-			u.scratch = inst
+			u.scratch = b.inst(i)
 		case op == isa.SClause:
-			b.checkClause(inst)
+			b.checkClause(b.inst(i))
 		case op == isa.SSendmsg && g.freesVGPRs && inst.Field(isa.Simm16) == deallocateVGPRs:
-			if next, err := b.set.Decode(b.obj.Code(inst.End())); err != nil || next.Op() != isa.SEndpgm {
+			if next, err := b.set.Decode(b.obj.Code(b.inst(i).End())); err != nil || next.Op() != isa.SEndpgm {
 				b.reportAt(i, Sequence, "frees the VGPRs, but s_endpgm does not follow")
 			}
 		default:
-			storesScalars = storesScalars || isScalarStore(inst.Inst)
+			storesScalars = storesScalars || isScalarStore(inst)
 		}
 	}
 	if storesScalars {
@@ -77,7 +81,7 @@ func isShift64(op isa.Op) bool {
 // usesBus reports whether a VALU needs the constant bus to read a register.
 func usesBus(access isa.Access) bool {
 	if reg := access.Reg; access.Role != isa.Implicit {
-		return reg.File == isa.Scalar && reg != isa.Null || reg.File == isa.Special && !reg.Overlaps(isa.LDSDirect)
+		return reg.File == isa.Scalar
 	}
 	return access.Reg.Overlaps(isa.VCC) || access.Reg == isa.M0
 }
@@ -134,7 +138,7 @@ func (b *body) checkClause(clause flow.Inst) {
 	}
 }
 
-func isScalarStore(inst isa.Inst) bool {
+func isScalarStore(inst *isa.Inst) bool {
 	return inst.Is(isa.ScalarMemory) && inst.Operand(isa.SData).Kind != isa.None && !inst.Is(isa.Atomic)
 }
 
@@ -145,7 +149,7 @@ func (b *body) checkWriteBack() {
 	listing.Solve(len(blocks), func(n int, revisit func(int32)) {
 		stored := dirty[n]
 		for i := blocks[n].First; i < blocks[n].End; i++ {
-			inst := b.nodes[i].Inst
+			inst := &b.nodes[i].Inst
 			if stored = isScalarStore(inst) || stored && inst.Op() != isa.SDcacheWb; stored && inst.Is(isa.EndProgram) {
 				b.reportAt(i, Sequence, "needs `s_dcache_wb` before it: a scalar store may still lie in the cache")
 			}

@@ -101,18 +101,20 @@ type highest struct {
 	inst  flow.Inst
 }
 
-func (u *usage) note(inst flow.Inst, access isa.Access, p *target.Processor) {
+// note reports whether an access is to a higher register than any before.
+func (u *usage) note(access isa.Access) bool {
 	switch reg := access.Reg; {
-	case reg.File == isa.Special:
-	case reg.File != isa.Scalar || int(reg.Index) < max(p.SGPRs, int(isa.VCC.Index)):
+	case reg.File != isa.Scalar || reg.Index < isa.VCC.Index:
 		if top := &u.top[reg.File]; int(reg.Index+reg.Count) > top.count {
-			*top = highest{int(reg.Index + reg.Count), inst}
+			top.count = int(reg.Index + reg.Count)
+			return true
 		}
-	case reg.Overlaps(isa.VCC):
+	case reg.Index <= isa.VCCHi.Index:
 		u.vcc = true
-	case reg.Overlaps(isa.FlatScratch) && access.Role != isa.Implicit:
+	case access.Role != isa.Implicit && reg.Overlaps(isa.FlatScratch):
 		u.flatScratch = true
 	}
+	return false
 }
 
 func (u *usage) merge(other *usage) {

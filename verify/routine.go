@@ -73,6 +73,9 @@ func (c *checker) checkRoutine(r *routine, g *flow.Graph, entry *flow.Block, nam
 	b.checkInstructions(&r.usage)
 	b.checkHazards()
 	b.checkWaits()
+	for _, piece := range b.pieces {
+		piece.block = nil // not reached, for the next user
+	}
 }
 
 // opensWithFullWait reports whether a block starts as compiled functions do.
@@ -89,7 +92,9 @@ type body struct {
 	name string
 
 	pieces    []*piece
-	index     map[place]*piece
+	own       []piece          // the routine's own, by block index
+	copies    map[place]*piece // those of subroutines
+	preds     []int32
 	calls     []call // of subroutines; the first stands for the routine itself
 	copied    int    // instructions of subroutines
 	nodes     []listing.Node
@@ -127,7 +132,7 @@ const (
 // gather fills the body in, and returns the routines that it calls.
 func (b *body) gather(g *flow.Graph, entry *flow.Block, isKernel bool) (callees []uint64) {
 	b.pieces, b.calls, b.copied = b.pieces[:0], append(b.calls[:0], call{}), 0
-	b.index = make(map[place]*piece, len(entry.Function.Blocks))
+	b.own, b.copies = slices.Grow(b.own[:0], len(g.Blocks))[:len(g.Blocks)], map[place]*piece{}
 	root := b.reach(nil, place{entry, 0})
 	if root.entry = listing.FunctionEntry; isKernel {
 		root.entry = listing.KernelEntry
@@ -170,13 +175,16 @@ func (b *body) reach(from *piece, to place) *piece {
 	if to.block == nil {
 		return nil
 	}
-	p := b.index[to]
-	if p == nil {
-		p = &piece{place: to}
-		b.index[to], b.pieces = p, append(b.pieces, p)
-		if to.call > 0 {
-			b.copied += len(to.block.Insts)
+	p := &b.own[to.block.Index]
+	if to.call > 0 {
+		if p = b.copies[to]; p == nil {
+			p = new(piece)
+			b.copies[to], b.copied = p, b.copied+len(to.block.Insts)
 		}
+	}
+	if p.block == nil {
+		*p = piece{place: to, preds: p.preds[:0]}
+		b.pieces = append(b.pieces, p)
 	}
 	if from != nil && (len(p.preds) == 0 || p.preds[len(p.preds)-1] != from) {
 		p.preds = append(p.preds, from)
@@ -192,13 +200,16 @@ func (b *body) layOut() {
 	b.nodes, b.addresses = b.nodes[:0], b.addresses[:0]
 	edges := 0
 	for _, p := range b.pieces {
-		for _, inst := range p.block.Insts {
-			b.nodes, b.addresses = append(b.nodes, listing.Node{Inst: inst.Inst}), append(b.addresses, inst.Address)
+		first, insts := len(b.nodes), p.block.Insts
+		b.nodes = append(b.nodes, make([]listing.Node, len(insts))...)
+		for i := range insts {
+			b.nodes[first+i].Inst, b.addresses = insts[i].Inst, append(b.addresses, insts[i].Address)
 		}
 		p.last, edges = int32(len(b.nodes)-1), edges+len(p.preds)
 		b.nodes[p.last].TailCall = p.tailCall
 	}
-	preds := make([]int32, 0, edges)
+	b.preds = slices.Grow(b.preds[:0], edges+1)
+	preds := b.preds
 	for _, p := range b.pieces {
 		for _, from := range p.preds {
 			preds = append(preds, from.last)

@@ -86,6 +86,17 @@ func (a *analysis) nearer(s *step, distance int) bool {
 	return true
 }
 
+// kindsBefore returns the kinds that lie within reach in front of node i.
+func (a *analysis) kindsBefore(i int) (all kind) {
+	var near [longestReach]kind
+	a.stamp++
+	a.survey(i, 0, &near)
+	for _, k := range near[:a.reach] {
+		all |= k
+	}
+	return all
+}
+
 // survey notes the kinds in front of node i, which itself lies distance states back.
 func (a *analysis) survey(i, distance int, near *[longestReach]kind) {
 	for {
@@ -157,6 +168,8 @@ func (q *query) walk(i int, p path) {
 		for _, pred := range preds {
 			if a.nearer(&a.steps[pred], p.distance) {
 				q.visit(int(pred), p)
+			} else if p.last != nil {
+				q.lasts = append(q.lasts, p.last)
 			}
 		}
 		return

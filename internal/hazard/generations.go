@@ -13,12 +13,10 @@ type generation struct {
 	sequences       []sequenceRule
 	wave64Sequences []sequenceRule
 
-	staleVCCZ       bool // writing half of VCC does not update vccz
-	maskWrites      bool // in wave64, an SGPR that was read as a lane mask needs a wait after its next write
-	sgprReads       bool // an SGPR that a VALU has read needs a wait between any later write and read
-	forwardsParts   bool // some rule is about partResult
-	ldsDirectSource bool // a VALU can read src_lds_direct
-	true16          bool // the halves of a VGPR are registers of their own
+	staleVCCZ  bool // writing half of VCC does not update vccz
+	maskWrites bool // in wave64, an SGPR that was read as a lane mask needs a wait after its next write
+	sgprReads  bool // an SGPR that a VALU has read needs a wait between any later write and read
+	true16     bool // the halves of a VGPR are registers of their own
 
 	fastMatrix bool // the matrix core has a second, faster pipeline
 	slowMatrix int  // extra wait states after most of that pipeline's results
@@ -27,10 +25,10 @@ type generation struct {
 
 var generations = map[target.Family]generation{
 	target.GFX8: {distances: gcn(1, message), staleVCCZ: true},
-	target.GFX9: {distances: gcn(1, message|indexesM0), staleVCCZ: true, ldsDirectSource: true},
+	target.GFX9: {distances: append(gcn(1, message|indexesM0), ldsDirectSource), staleVCCZ: true},
 	target.GFX908: {
-		distances: slices.Concat(gcn(1, message|indexesM0), separateAGPRs),
-		staleVCCZ: true, ldsDirectSource: true,
+		distances: slices.Concat(gcn(1, message|indexesM0), separateAGPRs, []distanceRule{ldsDirectSource}),
+		staleVCCZ: true,
 	},
 	target.GFX90A: {
 		distances: slices.Concat(gcn(1, message|indexesM0), unifiedAGPRs, []distanceRule{dgemmBeforeMemory}),
@@ -38,11 +36,11 @@ var generations = map[target.Family]generation{
 	},
 	target.GFX942: {
 		distances: slices.Concat(gcn(2, message|indexesM0), unifiedAGPRs, forwarding),
-		staleVCCZ: true, forwardsParts: true, fastMatrix: true,
+		staleVCCZ: true, fastMatrix: true,
 	},
 	target.GFX950: {
 		distances: slices.Concat(gcn(2, message|indexesM0), unifiedAGPRs, forwarding, laneSwaps),
-		staleVCCZ: true, forwardsParts: true, fastMatrix: true, slowMatrix: 1, slowDGEMM: true,
+		staleVCCZ: true, fastMatrix: true, slowMatrix: 1, slowDGEMM: true,
 	},
 	target.GFX101: {
 		distances: []distanceRule{atomicBeforeDenormMode, imageBeforeBuffer},
@@ -75,7 +73,7 @@ func gcn(afterWideStore int, readsM0 kind) []distanceRule {
 		{name: "VALU writes a VGPR that DPP reads", first: valu, then: dpp, reach: 2,
 			on: func(s *step, access isa.Access) bool { return access.Role != isa.VDst && vgprSource(s, access) }},
 		{name: "a VGPR is written just before DPP names it", first: valu | memory, then: dpp, reach: 2, on: vgprSource, llvmOnly: true},
-		{name: "SALU writes M0 before an instruction that depends on it", first: salu, then: readsM0, reach: 1, register: isa.M0},
+		{name: "SALU writes M0 before an instruction that depends on it", first: writesM0, then: readsM0, reach: 1, register: isa.M0},
 		{name: "s_setreg writes a hardware register that is used again", first: setreg, then: getreg | setreg, reach: 2,
 			related: func(p pair) bool { return hardwareRegister(p.first) == hardwareRegister(p.then) }},
 		{name: "s_setreg writes TRAPSTS before s_rfe", first: setreg, then: rfe, reach: 1,
@@ -100,6 +98,11 @@ var forwarding = []distanceRule{
 		}},
 	{name: "VALU writes a VGPR that v_readlane reads", first: valu, then: readLane, reach: 1, on: vectorSource},
 	{name: "VALU writes EXEC before v_readlane or v_writelane", first: scalarResult, then: readLane | selectsLane, reach: 4, register: isa.Exec},
+}
+
+var ldsDirectSource = distanceRule{
+	name: "SALU writes M0 before src_lds_direct is read", first: writesM0, then: valu, reach: 1,
+	related: func(p pair) bool { return p.then.Operand(isa.Src0).Reg.Overlaps(isa.LDSDirect) },
 }
 
 var laneSwaps = []distanceRule{

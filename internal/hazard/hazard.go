@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wavegraft/wavegraft/internal/listing"
 	"github.com/wavegraft/wavegraft/isa"
@@ -51,6 +52,9 @@ type Rules struct {
 	window    int
 	followers kind           // the instructions that may lack wait states
 	xnack     target.Setting // Off where the processor has none
+	mentioned kind           // all that the rules name
+
+	fixedKinds [isa.NumOps][numForms]atomic.Uint64 // filled as instructions are met
 }
 
 type rulesKey struct {
@@ -76,6 +80,10 @@ func For(set *isa.Set, id target.ID) *Rules {
 	}
 	for _, d := range r.distances {
 		r.window, r.followers = max(r.window, d.reach), r.followers|d.then
+		r.mentioned |= d.first | d.then
+	}
+	for _, s := range r.sequences {
+		r.mentioned |= s.first | s.then
 	}
 	if r.xnack != target.Off {
 		r.followers |= smem | vmem
@@ -171,9 +179,10 @@ var analyses = sync.Pool{New: func() any { return &analysis{visited: map[visit]s
 func (a *analysis) reset(r *Rules, code []Node, hardware bool) {
 	a.Rules, a.code, a.hardware = r, code, hardware
 	a.present, a.reach, a.stamp, a.blocks, a.firstAGPR = 0, 0, 0, nil, unknown
-	a.steps, a.active, a.accesses = slices.Grow(a.steps[:0], len(code)), a.active[:0], a.accesses[:0]
+	a.steps, a.active, a.accesses = slices.Grow(a.steps[:0], len(code))[:len(code)], a.active[:0], a.accesses[:0]
+	clear(a.steps)
 	for i := range code {
-		a.steps = append(a.steps, a.newStep(&code[i].Inst))
+		a.steps[i].start(r, &code[i].Inst)
 		a.present |= a.steps[i].kind
 	}
 	for i := range r.distances {
@@ -200,20 +209,41 @@ func (a *analysis) keepDistances() {
 			sequences = append(sequences, s)
 		}
 	}
+	if len(sequences) == 0 && len(a.active) == 0 && a.xnack == target.Off {
+		return
+	}
+	// recent and older together hold at least the kinds within reach. Most instructions need no more than that.
+	var recent, older, previous kind
+	turn := 0
 	for i := range a.steps {
 		k := a.steps[i].kind
-		if k&a.followers != 0 {
+		if a.code[i].Preds != nil {
+			older, recent, turn = a.kindsBefore(i), 0, i+a.reach
+		} else if i >= turn {
+			older, recent, turn = recent, 0, i+a.reach
+		}
+		if a.mayLack(k, recent|older) || k&previous&(smem|vmem) != 0 && a.xnack != target.Off {
 			if need := a.lackingStates(i); need.States > 0 {
 				need.Insert = a.nops(need.States)
 				a.add(need)
 			}
 		}
+		recent, previous = recent|k, k
 		for _, s := range sequences {
 			if k&s.then != 0 {
 				a.applySequence(s, i)
 			}
 		}
 	}
+}
+
+func (a *analysis) mayLack(then, before kind) bool {
+	for _, rule := range a.active {
+		if rule.then&then != 0 && rule.first&before != 0 {
+			return true
+		}
+	}
+	return false
 }
 
 // add records a need, and lets later questions see its instructions.
@@ -223,7 +253,8 @@ func (a *analysis) add(need Need) {
 		return
 	}
 	for i := range need.Insert {
-		added := a.newStep(&need.Insert[i])
+		var added step
+		added.start(a.Rules, &need.Insert[i])
 		added.added, a.steps[need.Before].added = a.steps[need.Before].added, &added
 	}
 }

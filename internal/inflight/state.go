@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/bits"
 
+	"github.com/wavegraft/wavegraft/internal/listing"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
@@ -88,6 +89,7 @@ type operation struct {
 type state struct {
 	events     [numCounters]events // since the counter was last known to be 0
 	operations []operation
+	held       listing.Sketch // their registers
 }
 
 func (s *state) inOrder(c counter) bool {
@@ -122,6 +124,7 @@ func (s *state) add(op operation) bool {
 		}
 	}
 	s.operations = append(s.operations, op)
+	s.held.Add(op.reg)
 	return true
 }
 
@@ -132,7 +135,7 @@ func (s *state) merge(other *state) (changed bool) {
 		s.events[c] |= e
 	}
 	if len(s.operations) == 0 {
-		s.operations = append(s.operations, other.operations...)
+		s.operations, s.held = append(s.operations, other.operations...), other.held
 		return changed || len(s.operations) > 0
 	}
 	for _, op := range other.operations {
@@ -147,9 +150,11 @@ func (s *state) retires(op operation, l limits) bool {
 
 func (s *state) apply(l limits) {
 	kept := s.operations[:0]
+	s.held = listing.Sketch{}
 	for _, op := range s.operations {
 		if !s.retires(op, l) {
 			kept = append(kept, op)
+			s.held.Add(op.reg)
 		}
 	}
 	s.operations = kept

@@ -48,6 +48,7 @@ type walker struct {
 	// waits are those since the last other instruction. LLVM decides what an instruction needs
 	// before it applies them, and that is sometimes more.
 	waits         limits
+	waiting       bool // there are some
 	entering      bool // a function has yet to wait for its caller's operations
 	synchronising bool // the last instruction was ds_gws_*
 	needs         []Need
@@ -61,14 +62,26 @@ func newWalker(set *isa.Set, code []listing.Node) walker {
 
 func (w *walker) enter(in *state) {
 	w.state.events, w.state.operations = in.events, append(w.state.operations[:0], in.operations...)
-	w.waits, w.entering, w.synchronising = noLimits, false, false
+	w.state.held = in.held
+	w.waits, w.waiting, w.entering, w.synchronising = noLimits, false, false, false
+}
+
+func (w *walker) await(l limits) {
+	w.waits.tighten(l)
+	w.waiting = true
 }
 
 func (w *walker) applyWaits() {
-	if w.waits != noLimits {
+	if w.waiting {
 		w.state.apply(w.waits)
-		w.waits = noLimits
+		w.waits, w.waiting = noLimits, false
 	}
+}
+
+// isArithmetic holds the encodings whose instructions start nothing and wait for nothing.
+var isArithmetic = [256]bool{
+	isa.SOP2: true, isa.SOPC: true, isa.VOP1: true, isa.VOP2: true, isa.VOPC: true, isa.VOP3: true, isa.VOP3P: true,
+	isa.SDWA: true, isa.DPP: true, isa.DPP8: true, isa.VOP3DPP: true, isa.VOP3DPP8: true, isa.VOPD: true,
 }
 
 // allButStores is what calls and returns wait for. Where stores have no counter, they count as loads.
@@ -78,9 +91,13 @@ func (w *walker) step(block *listing.Block, i int) {
 	node := &w.code[i]
 	inst := &node.Inst
 	w.entering = w.entering || node.Entry == listing.FunctionEntry
+	touches := len(w.state.operations) > 0 && (node.Names == listing.Sketch{} || node.Names.Meets(w.state.held))
+	if !touches && !w.waiting && !w.entering && !w.synchronising && isArithmetic[inst.Encoding()] {
+		return
+	}
 	if encoding := inst.Encoding(); encoding == isa.SOPP || encoding == isa.SOPK {
 		if wait, ok := inst.Waits(); ok {
-			w.waits.tighten(limitsOf(wait))
+			w.await(limitsOf(wait))
 			return
 		}
 	}
@@ -96,13 +113,18 @@ func (w *walker) step(block *listing.Block, i int) {
 	if w.state.events != [numCounters]events{} {
 		w.check(i, leaves && !inst.Is(isa.Call) && !node.TailCall)
 	}
+	if touches {
+		w.checkRegisters(i)
+	}
 	w.applyWaits()
 	if leaves {
 		w.state.apply(allButStores)
 	} else if !inst.Is(isa.VALU) || inst.Encoding() == isa.LDSDIR {
 		w.issue(inst, operation{node: int32(i)})
 	} else if inst.Encoding() == isa.VINTERP {
-		w.waits[export] = uint8(inst.Field(isa.WaitExp))
+		l := noLimits
+		l[export] = uint8(inst.Field(isa.WaitExp))
+		w.await(l)
 		w.applyWaits()
 	}
 }
@@ -118,7 +140,7 @@ func (w *walker) require(wanted limits, need Need) {
 	if missing != noLimits {
 		need.Wait = missing.wait()
 		w.needs = append(w.needs, need)
-		w.waits.tighten(missing)
+		w.await(missing)
 	}
 }
 
@@ -142,9 +164,6 @@ func (w *walker) check(i int, returns bool) {
 	case op == isa.BufferWbinvl1 || op == isa.BufferWbinvl1Vol || op == isa.BufferGl0Inv || op == isa.BufferGl1Inv:
 		w.drain(only(load), Need{Before: i, Reason: Invalidate})
 	}
-	if len(w.state.operations) > 0 {
-		w.checkRegisters(i)
-	}
 }
 
 func (w *walker) checkRegisters(i int) {
@@ -152,6 +171,10 @@ func (w *walker) checkRegisters(i int) {
 	wanted, need := noLimits, Need{Before: i}
 	w.accesses = inst.Accesses(w.accesses[:0])
 	for _, access := range w.accesses {
+		var names listing.Sketch
+		if names.Add(access.Reg); !names.Meets(w.state.held) {
+			continue
+		}
 		for _, op := range w.state.operations {
 			if !op.reg.Overlaps(access.Reg) || !w.conflicts(inst, access, op) {
 				continue

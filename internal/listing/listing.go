@@ -2,7 +2,11 @@
 // so that the same analyses serve code that was read and code that is still being written.
 package listing
 
-import "github.com/wavegraft/wavegraft/isa"
+import (
+	"math/bits"
+
+	"github.com/wavegraft/wavegraft/isa"
+)
 
 // Node is one instruction of a function. A function is a slice of nodes in the order of its layout.
 //
@@ -16,7 +20,25 @@ type Node struct {
 	Entry Entry
 	// TailCall marks an s_setpc_b64 that leaves for the start of another function.
 	TailCall bool
+	// Names, unless it is zero, holds all registers that Inst reads or writes. It only saves time.
+	Names Sketch
 }
+
+// Sketch is a set of registers that may seem to hold more than were added.
+type Sketch struct{ scalars, vectors uint64 }
+
+// Add adds a run of registers.
+func (s *Sketch) Add(reg isa.Reg) {
+	run := bits.RotateLeft64(1<<reg.Count-1, int(reg.Index))
+	if reg.File == isa.Scalar {
+		s.scalars |= run
+	} else {
+		s.vectors |= run
+	}
+}
+
+// Meets reports whether the two may have a register in common.
+func (s Sketch) Meets(other Sketch) bool { return s.scalars&other.scalars|s.vectors&other.vectors != 0 }
 
 // Entry says how control arrives from outside a function.
 type Entry uint8
@@ -53,7 +75,11 @@ func Blocks(code []Node) []Block {
 			blockOf[pred+1] = 1
 		}
 	}
-	var blocks []Block
+	count := 0
+	for _, starts := range blockOf[:len(code)] {
+		count += int(starts)
+	}
+	blocks := make([]Block, 0, count)
 	for i := range code {
 		if blockOf[i] == 1 {
 			blocks = append(blocks, Block{First: i})

@@ -19,8 +19,9 @@ type catalogue struct {
 
 var (
 	// These end or divide a function, belong to graphics, or mean nothing on their own.
+	// LLVM cannot tell from its bits which registers an image instruction reads.
 	unwanted = regexp.MustCompile(`clause|code_end|s_trap|sethalt|setkill|s_rfe|subvector|vskip|_fork|_join|gpr_idx|` +
-		`s_alloc|illegal|ld_scale|interp|param_load|direct_load|^exp$|_gs_reg|ds_gws|ordered|s_delay|_block$|s_wait_event|s_wait_idle|sendmsghalt`)
+		`s_alloc|illegal|ld_scale|interp|param_load|direct_load|^exp$|_gs_reg|image|ds_gws|ordered|s_delay|_block$|s_wait_event|s_wait_idle|sendmsghalt`)
 	// Each of these is a group of its own, because rules single them out.
 	special = regexp.MustCompile(`accvgpr_\w+|mfma_f64|smfmac|mfma_scale|mfma|wmma|v_dot|permlane|div_fmas|v_cmpx|v_cmp|lane_b32|[sg]etreg|` +
 		`movrel|sendmsg|fma.?_f64|cndmask|v_addc|v_subb|_co_|saveexec|store_dwordx[34]|_lds_|d16|atomic|s_wait\w+|s_barrier|denorm|fp[48]|_nop|inv|_wb|mix`)
