@@ -76,7 +76,7 @@ func (p *printer) code(b *body) {
 			p.printf("\t.p2align 8\n%s:\n", name)
 		case inst.Address == b.graph.Entry.Address():
 			p.printf("\t.p2align 8 ; firmware that preloads the arguments enters here, %d bytes into the kernel\n", flow.PreloadHeader)
-		case b.within(end) && b.within(inst.Address):
+		case b.within(end) && b.within(inst.Address) && end < inst.Address:
 			p.unreached(end, inst.Address)
 		}
 		if b.labels[inst.Address] {
