@@ -17,6 +17,8 @@ type Access uint8
 const (
 	ReadOnly Access = iota
 	ReadWrite
+	// Coarse is ReadWrite for host memory in which the two sides need not see each other's writes while a kernel runs.
+	Coarse
 )
 
 // Remote is memory that cannot be addressed directly, such as another process's.

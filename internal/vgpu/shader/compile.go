@@ -35,6 +35,10 @@ type emitter func(b *native.Builder) bool
 
 // execute runs the steps of a block: natively where it can, and each of the others on its own.
 func (w *wave) execute(n *node) {
+	if w.mode&modeVSkip != 0 {
+		w.skipVectors(n)
+		return
+	}
 	code := n.compiled()
 	for i := 0; i < len(n.steps); i++ {
 		window := noWindow

@@ -6,8 +6,10 @@ package shader
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/memory"
 	"github.com/wavegraft/wavegraft/target"
@@ -24,12 +26,16 @@ type Device struct {
 
 	remoteAtomics sync.Mutex
 	gws           globalSync
+
+	seed   uint64        // of adversity, or 0
+	runs   atomic.Uint64 // under adversity
+	coarse coarseCopies
 }
 
 // NewDevice returns a GPU that works on space. It fails for a generation that is not modelled.
 func NewDevice(id target.ID, space *memory.Space) (*Device, error) {
 	if id.Processor == nil {
-		return nil, fmt.Errorf("no GPU is named")
+		return nil, errors.New("no GPU is named")
 	}
 	t := generations[id.Processor.Family]
 	if t == nil {
@@ -76,6 +82,10 @@ type Stats struct {
 // Run executes a dispatch on all cores. Concurrent calls all make progress. The error is a *Fault if a
 // wave broke a rule, and a *Stopped if ctx ended the run; any other means that the launch was refused.
 func (d *Device) Run(ctx context.Context, dispatch Dispatch) (Stats, error) {
+	if d.seed != 0 {
+		d.coarse.meet(d.space, 1)
+		defer d.coarse.meet(d.space, -1)
+	}
 	l, err := d.prepare(dispatch)
 	if err != nil {
 		return Stats{}, err

@@ -17,7 +17,11 @@ func (wk *worker) region(address uint64) *memory.Region {
 			return r
 		}
 	}
-	r := wk.launch.device.space.Find(address)
+	device := wk.launch.device
+	r := device.space.Find(address)
+	if r != nil && r.Access == memory.Coarse && wk.adversary != nil {
+		r = device.coarse.of(device.space, r)
+	}
 	wk.regions[wk.nextRegion] = r
 	wk.nextRegion = (wk.nextRegion + 1) % len(wk.regions)
 	return r
@@ -42,7 +46,7 @@ func (w *wave) global(a *access, base uint64, offsets *simd.Lanes, active uint64
 			}
 		}
 	}
-	if w.inOneRange(a, base, offsets, active) {
+	if w.worker.adversary != nil && w.withhold(a, base, offsets, active) || w.inOneRange(a, base, offsets, active) {
 		return
 	}
 	for active != 0 {

@@ -19,6 +19,8 @@ type group struct {
 	arrived int    // of them, at the barrier
 	opened  uint32 // times that the barrier has
 
+	held []heldStore // under adversity
+
 	storage []simd.Lanes    // LDS, then the registers
 	size    [3]uint32       // for which itemIDs holds
 	itemIDs [][3]simd.Lanes // for each wave
@@ -38,7 +40,7 @@ func (g *group) start(wk *worker, number uint64) {
 	}
 	items, lanes := int(size[0]*size[1]*size[2]), l.program.lanes
 	g.waves = resized(g.waves, divideUp(items, lanes))
-	g.live, g.arrived, g.opened = len(g.waves), 0, 0
+	g.live, g.arrived, g.opened, g.held = len(g.waves), 0, 0, nil
 	if size != g.size {
 		g.numberItems(l, size)
 	}
@@ -88,6 +90,12 @@ func (w *wave) start(l *launch, items int) {
 	w.worker.soil(w.v[dimensions:w.spare()])
 
 	*(*[numScalars]uint32)(w.s[:]) = l.scalars
+	if a := w.worker.adversary; a != nil {
+		noise := &a.noise[a.IntN(len(a.noise))]
+		for i := l.descriptor.UserSGPRs(); i < sM0; i++ {
+			w.s[i] = noise[i%len(noise)]
+		}
+	}
 	w.setScalar64(sExec, 1<<items-1)
 	var scratchOffset uint64
 	if l.scratchBytes != 0 {

@@ -65,6 +65,10 @@ var snippets = map[string][]struct {
 		{rawBuffer + "s_or_b32 s5, s5, 0x80000; s_mov_b32 s6, 5;" + laneInV2 + "buffer_load_dword v1, v2, s[4:7], 4 idxen", below(5, func(l uint32) uint32 { return word(2*l + 1) }, all(0))},
 		{rawBuffer + "s_mov_b32 m0, 16; s_nop 0; buffer_load_dword v0, s[4:7], 0 offen lds" + wait + "ds_read_b32 v1, v0 offset:16", below(10, word, all(0))},
 		{rawBuffer + "s_buffer_load_dwordx2 s[2:3], s[4:7], 36" + wait + "s_add_u32 s2, s2, s3; v_mov_b32 v1, s2", all(word(9))},
+		{rawBuffer + "s_mov_b32 s7, 0x50fac; buffer_load_format_xy v[1:2], off, s[4:7], 0; s_waitcnt vmcnt(0); v_mov_b32 v1, v2", all(math.Float32bits(1.0 / 255))},
+		{rawBuffer + "v_mov_b32 v2, -1.0; v_mov_b32 v3, 0.5; tbuffer_store_format_xy v[2:3], off, s[4:7], 0 format:[BUF_DATA_FORMAT_16_16,BUF_NUM_FORMAT_SNORM]; buffer_load_dword v1, off, s[4:7], 0", all(0x40008001)},
+		{"s_setvskip 1, 0; v_mov_b32 v1, 0; s_setvskip 0, 0", all(0x11112222)},
+		{"s_mov_b64 s[8:9], s[0:1]; s_mov_b64 s[4:5], 7; s_cbranch_i_fork s[4:5], 2; v_mov_b32 v1, 1; s_branch 1; v_mov_b32 v1, 2; s_mov_b32 s6, 0; s_cbranch_join s6; s_mov_b64 exec, -1; s_mov_b64 s[0:1], s[8:9]", below(3, all(2), all(1))},
 		{"global_load_sbyte_d16_hi v1, v0, s[0:1] offset:3", all(0xff802222)},
 		{"s_mov_b32 s2, 5; s_atomic_add s2, s[0:1], 4; s_waitcnt lgkmcnt(0); s_atomic_swap s2, s[0:1], 4 glc" + wait + "v_mov_b32 v1, s2", all(word(1) + 5)},
 		{"v_mov_b32 v5, 7; s_mov_b32 s2, 3; s_set_gpr_idx_on s2, gpr_idx(SRC0); v_mov_b32 v1, v2; s_set_gpr_idx_off", all(7)},
@@ -92,6 +96,8 @@ var snippets = map[string][]struct {
 	},
 	"gfx1201": {
 		{"s_cvt_f32_i32 s2, -3; s_mov_b32 s3, 1.0; s_fmac_f32 s3, s2, s2; s_cmp_gt_f32 s3, 4.0; s_cselect_b32 s2, s3, 0; v_s_rcp_f32 s2, s2; v_mov_b32 v1, s2", all(math.Float32bits(0.1))},
+		{"s_mov_b32 m0, 2; v_mov_b32 v2, v0; global_load_block v[0:31], v2, s[0:1]; s_wait_loadcnt 0", func(l uint32) uint32 { return word(l + 1) }},
+		{rawBuffer + "tbuffer_load_format_xy v[1:2], off, s[4:7], null format:[BUF_FMT_16_16_SINT]; s_wait_loadcnt 0; v_add_nc_u32 v1, v1, v2", all(0xffff8100)},
 		{"s_load_i8 s2, s[0:1], 3" + wait + "v_mov_b32 v1, s2", all(0xffffff80)},
 	},
 }

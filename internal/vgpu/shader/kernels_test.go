@@ -137,24 +137,24 @@ var twins = map[string]func(in []uint32, i int) uint32{
 	},
 }
 
-func TestKernelsComputeWhatTheirTwinsDo(t *testing.T) {
-	const items = 768
-	eachBuild(t, func(t *testing.T, m machine) {
-		in, values := m.random(items)
-		for name, twin := range twins {
-			out := m.Alloc(4 * items)
-			if _, err := m.try(name, direct.Line(items, 256), out, in); err != nil {
-				t.Errorf("%s: %v", name, err)
-				continue
-			}
-			for i, got := range direct.View[uint32](out) {
-				if want := twin(values, i); got != want {
-					t.Errorf("%s: item %d wrote %#x, want %#x", name, i, got, want)
-					break
-				}
+func TestKernelsComputeWhatTheirTwinsDo(t *testing.T) { eachBuild(t, checkTwins) }
+
+func checkTwins(t *testing.T, m machine) {
+	const items = 4096 // enough for blocks to get hot
+	in, values := m.random(items)
+	for name, twin := range twins {
+		out := m.Alloc(4 * items)
+		if _, err := m.try(name, direct.Line(items, 256), out, in); err != nil {
+			t.Errorf("%s: %v", name, err)
+			continue
+		}
+		for i, got := range direct.View[uint32](out) {
+			if want := twin(values, i); got != want {
+				t.Errorf("%s: item %d wrote %#x, want %#x", name, i, got, want)
+				break
 			}
 		}
-	})
+	}
 }
 
 func TestPartialGroupsCoverTheGridOnce(t *testing.T) {

@@ -95,7 +95,7 @@ func (p *program) blockAt(pc uint64) *block {
 	for last := false; !last && len(b.insts) < maxBlock; {
 		last = p.extend(b)
 	}
-	if native.Available {
+	if native.Available && p.device.seed == 0 {
 		b.heat = new(heat)
 	}
 	p.blocks[pc] = b
@@ -116,6 +116,9 @@ func (p *program) extend(b *block) (last bool) {
 	}
 	t := translator{program: p, Inst: in, next: b.end + uint64(in.Size())}
 	main := t.translate()
+	if p.device.seed != 0 {
+		main = t.adverse(main)
+	}
 	for _, s := range t.preludes {
 		add(s)
 	}

@@ -3,6 +3,7 @@ package shader
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"runtime"
 	"slices"
 	"sync"
@@ -31,12 +32,13 @@ var cores = runtime.GOMAXPROCS(0)
 
 // worker runs groups of one dispatch on one core.
 type worker struct {
-	launch   *launch
-	resident []*group
-	vacant   []*group // with a slot of this dispatch
-	unused   []*group // kept for their memory
-	current  *wave
-	stats    Stats
+	launch    *launch
+	resident  []*group
+	vacant    []*group // with a slot of this dispatch
+	unused    []*group // kept for their memory
+	current   *wave
+	adversary *adversary // or nil
+	stats     Stats
 
 	temps      *[numTemps]simd.Pair
 	work       alu.Work
@@ -85,7 +87,10 @@ func (l *launch) run(ctx context.Context) (Stats, error) {
 func (l *launch) work(slot int) {
 	wk, _ := workers.Get().(*worker)
 	wk.launch, wk.stats, wk.regions = l, Stats{}, [len(wk.regions)]*memory.Region{}
-	wk.lastRegion = nil
+	wk.lastRegion, wk.adversary = nil, nil
+	if d := l.device; d.seed != 0 {
+		wk.adversary = newAdversary(d.seed, d.runs.Add(1))
+	}
 	wk.closeWindows()
 	wk.addSlot(slot)
 	defer func() {
@@ -100,6 +105,9 @@ func (l *launch) work(slot int) {
 func (wk *worker) run() {
 	var stalledSince time.Time
 	for !wk.launch.stop.Load() && (len(wk.resident) > 0 || wk.admit()) {
+		for wk.adversary != nil && wk.adversary.IntN(len(wk.resident)+1) == 0 && wk.admit() {
+			wk.adversary.Shuffle(len(wk.resident), reflect.Swapper(wk.resident))
+		}
 		finished, busy := wk.pass()
 		switch {
 		case finished:
@@ -167,27 +175,55 @@ func (wk *worker) pass() (finished, busy bool) {
 }
 
 func (wk *worker) turn(g *group) (busy bool) {
-	for left := groupTurn; left > 0 && g.live > 0; {
-		awake, waiting := false, 0
-		for i := range g.waves {
-			if w := &g.waves[i]; w.resume() {
-				wk.current = w
-				left -= w.run(waveTurn)
-				awake = awake || w.status != sleeping
-			} else if w.status == atBarrier {
-				wk.current = w
-				waiting++
-			}
+	left := groupTurn
+	if wk.adversary != nil {
+		left = len(g.waves) * wk.adversary.turn()
+	}
+	for awake := true; awake && left > 0 && g.live > 0; busy = busy || awake {
+		var spent int
+		spent, awake = wk.round(g)
+		if left -= spent; spent == 0 && g.stuck() {
+			wk.current = &g.waves[slices.IndexFunc(g.waves, func(w wave) bool { return w.status != ended })]
+			fail(Deadlock, "every wave of the group waits for a barrier that not all have signalled")
 		}
-		if !awake {
-			if waiting == g.live && !slices.ContainsFunc(g.waves, func(w wave) bool { return w.status == atBarrier && w.passed != g.opened }) {
-				fail(Deadlock, "every wave of the group waits for a barrier that not all have signalled")
-			}
-			break
-		}
-		busy = true
+	}
+	if len(g.held) > 0 && (g.live == 0 || wk.adversary.IntN(4) == 0) { // no store is held for ever
+		g.waves[0].releaseAll()
 	}
 	return busy
+}
+
+// round gives each wave that can run a turn, and reports whether any did more than sleep.
+func (wk *worker) round(g *group) (spent int, awake bool) {
+	next, stride, turn := 0, 1, waveTurn
+	if wk.adversary != nil {
+		next, stride = wk.adversary.order(len(g.waves))
+	}
+	for range g.waves {
+		w := &g.waves[next]
+		if next += stride; next >= len(g.waves) {
+			next %= len(g.waves)
+		}
+		if !w.resume() {
+			continue
+		}
+		if wk.current = w; wk.adversary != nil {
+			turn = wk.adversary.turn()
+		}
+		spent += w.run(turn)
+		awake = awake || w.status != sleeping
+	}
+	return spent, awake
+}
+
+// stuck reports whether no wave waits for anything but the barrier. It is asked when none could run.
+func (g *group) stuck() bool {
+	for i := range g.waves {
+		if g.waves[i].status == blocked {
+			return false
+		}
+	}
+	return true
 }
 
 // run executes whole blocks until the wave stops or has spent its turn, and returns what it spent.
@@ -209,7 +245,8 @@ func (w *wave) run(turn int) (spent int) {
 
 // soil fills fresh registers or LDS with what no kernel may rely on.
 func (wk *worker) soil(registers []simd.Lanes) {
-	if len(registers) == 0 {
+	if wk.adversary != nil || len(registers) == 0 {
+		wk.adversary.soil(registers)
 		return
 	}
 	simd.Fill(&registers[0], poison, simd.MaxLanes)

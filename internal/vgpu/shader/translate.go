@@ -83,6 +83,7 @@ func (t *translator) checkRegisters() step {
 	for _, a := range t.Accesses(buffer[:0]) {
 		granted, kind := math.MaxInt, ""
 		switch {
+		case a.Reg.Count == 32 && t.Is(isa.VectorMemory): // M0 says which of a block are used
 		case a.Reg.File == isa.Vector:
 			granted, kind = t.VGPRs, "VGPRs"
 		case a.Reg.File == isa.Accumulator:

@@ -26,7 +26,7 @@ func localTranspose(bits int) func(*translator) step {
 // of 64, the upper ones get the second half of each column.
 func globalTranspose(bits int) func(*translator) step {
 	return func(t *translator) step {
-		count, at := 8*32/t.lanes, t.addressing()
+		count, at := 8*32/t.lanes, t.addressing(t.Field(isa.Offset))
 		load := access{size: bits, data: noRegister, result: t.VGPRs + t.AGPRs}
 		return t.transpose(bits, count, func(w *wave, active uint64) {
 			if readers := uint64(uint32(active)); readers != 0 {

@@ -14,11 +14,21 @@ type addressing func(w *wave, a *access, active uint64)
 
 // vectorMemory translates the flat, global, scratch and buffer instructions, whose names say what they move.
 func (t *translator) vectorMemory() step {
+	switch name := t.name(); {
+	case t.flag(isa.TFE):
+		return t.refuse("texture fail enable")
+	case strings.Contains(name, "_format_"):
+		return t.typedBuffer()
+	case strings.HasSuffix(name, "_block"):
+		return t.blockTransfer()
+	case t.Op() == isa.BufferStoreLdsDword:
+		return t.storeFromLDS()
+	}
 	a, ok := t.vectorAccess()
-	if !ok || t.flag(isa.TFE) {
+	if !ok {
 		return t.refuse(t.Mnemonic())
 	}
-	at := t.addressing()
+	at := t.addressing(t.Field(isa.Offset))
 	if t.Is(isa.ToLDS) {
 		return t.loadToLDS(a, at)
 	}
@@ -68,8 +78,9 @@ func (t *translator) vectorAccess() (access, bool) {
 	return access{}, false
 }
 
-func (t *translator) addressing() addressing {
-	offset, base, reg := t.Field(isa.Offset), t.scalarSource(isa.SAddr), t.vectorIndex(isa.VAddr)
+// addressing returns the instruction's way to form addresses, with another constant offset if it is not a buffer's.
+func (t *translator) addressing(offset int64) addressing {
+	base, reg := t.scalarSource(isa.SAddr), t.vectorIndex(isa.VAddr)
 	offsets := func(w *wave) *simd.Lanes { return &w.pair(reg)[0] }
 	switch {
 	case strings.HasSuffix(t.name(), "_addtid"):
@@ -107,6 +118,41 @@ func (t *translator) loadToLDS(load access, at addressing) step {
 		if active := w.exec(); active != 0 {
 			at(w, &load, active)
 			w.local(&store, &places[0], w.s[sM0]&0x3ffff+offset, active)
+		}
+	}
+}
+
+func (t *translator) storeFromLDS() step {
+	spare, offset, at := t.VGPRs+t.AGPRs, uint32(t.Field(isa.Offset)), t.bufferAddressing()
+	load, store := access{size: 4, data: noRegister, result: spare}, access{size: 4, data: spare, result: noRegister}
+	return func(w *wave) {
+		if active := w.exec(); active != 0 {
+			w.local(&load, &laneDwords[0], w.s[sM0]&0xffff+offset, active)
+			at(w, &store, active)
+		}
+	}
+}
+
+// blockTransfer translates a load or store of those among 32 registers whose bit is set in M0.
+func (t *translator) blockTransfer() step {
+	store, role := t.Is(isa.Store), isa.VDst
+	if store {
+		role = isa.VData
+	}
+	first, address, order := t.vectorIndex(role), t.vectorIndex(isa.VAddr), make([]int, 0, 32)
+	var places [32]addressing
+	for i := range places {
+		places[i] = t.addressing(t.Field(isa.Offset) + 4*int64(i))
+		order = append(order, ((address+2-first+i)%32+32)%32) // an address register is overwritten last
+	}
+	return func(w *wave) {
+		for _, i := range order {
+			if a, _ := plainAccess("dword", first+i, store); w.s[sM0]>>i&1 != 0 && w.exec() != 0 {
+				if first+i >= w.spare() {
+					fail(RegisterPastGrant, "v%d is used, and the descriptor grants %d VGPRs", first+i, w.spare())
+				}
+				places[i](w, &a, w.exec())
+			}
 		}
 	}
 }

@@ -62,6 +62,7 @@ type wave struct {
 
 	passed    uint32 // barriers
 	signalled uint32
+	overtakes bool   // under adversity: the last store went ahead of held ones
 	scratch   uint64 // the address of the wave's slot
 
 	s native.Scalars // as long as a byte can count, so that no index needs a check

@@ -133,3 +133,21 @@ KERNEL product(float *c, const float *a, const float *b, u32 n) {
   }
   c[row * n + column] = sum;
 }
+
+// Sends rounds of data to the host, which answers each flag. Without the fence the flag may come first.
+KERNEL send(u32 *mailbox, u32 rounds, u32 fenced) {
+  for (u32 round = 1; round <= rounds; round++) {
+    mailbox[64 + item()] = round;
+    if (fenced) __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+    __asm__ volatile("" ::: "memory");
+    if (item() == 0) __atomic_store_n(mailbox, round, __ATOMIC_RELAXED);
+    while (__atomic_load_n(mailbox + 1, __ATOMIC_ACQUIRE) < round) __builtin_amdgcn_s_sleep(1);
+  }
+}
+
+// Lacks a barrier between its waves.
+KERNEL racy(u32 *out) {
+  __shared__ volatile u32 shared;
+  if (item() == 0) shared = 7;
+  out[id()] = shared;
+}
