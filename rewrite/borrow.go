@@ -24,8 +24,8 @@ type Temps struct {
 	VGPRs        isa.Reg
 }
 
-// ErrFull means that not even the one scalar register can be had that saving the others needs.
-var ErrFull = errors.New("every scalar register is in use, VCC and M0 too")
+// ErrFull means that not even the one scalar register can be had that a scratch address needs.
+var ErrFull = errors.New("every register is in use, VCC, M0 and the AGPRs too")
 
 // loan is how registers were made available for one Borrow.
 type loan struct {
@@ -34,7 +34,7 @@ type loan struct {
 	laneOf  []isa.Reg // SGPRs that hold lane 0 of the VGPRs
 	inLanes []isa.Reg // SGPRs that lanes of keeper hold
 	keeper  isa.Reg
-	stored  []isa.Reg // VGPRs that scratch holds
+	stored  []isa.Reg // VGPRs that AGPRs or scratch hold
 	waits   bool      // a load may still write one of the registers
 }
 
@@ -49,7 +49,7 @@ func (b *Builder) Borrow(need Need, body func(Temps)) {
 		b.waitForResults()
 	}
 	b.site = outer
-	b.transfer(isa.ScratchStoreDword, l.stored)
+	b.transfer(save, l.stored)
 	for i, r := range l.laneOf {
 		b.Op(isa.VReadlaneB32, r, dword(l.VGPRs, i).Operand(), zero)
 	}
@@ -78,7 +78,7 @@ func (b *Builder) Borrow(need Need, body func(Temps)) {
 	for i, r := range l.laneOf {
 		b.Op(isa.VWritelaneB32, dword(l.VGPRs, i), r.Operand(), zero)
 	}
-	b.transfer(isa.ScratchLoadDword, l.stored)
+	b.transfer(restore, l.stored)
 }
 
 // lend chooses the registers and pins them.

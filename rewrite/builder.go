@@ -16,6 +16,7 @@ type Builder struct {
 	items   []item
 	labels  Label
 	detours []detour
+	buffers *buffers
 	origin  uint64 // of the original instruction that the next item belongs to
 	err     error
 
@@ -29,7 +30,7 @@ type Builder struct {
 type site struct {
 	state    flow.State
 	pinned   flow.RegSet // in use by inserted code, so not to be spilled either
-	spilled  int         // dwords of scratch that hold registers
+	spilled  int         // VGPRs that are saved
 	holdsSCC bool
 }
 

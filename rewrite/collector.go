@@ -54,7 +54,7 @@ func collector(id target.ID, set *isa.Set, dialect *dialect, slots int, address 
 		size                      = number(totalsSize(slots))
 		copies                    = isa.Offset.Is(snapshotHeader)
 	)
-	b := &Builder{set: set, dialect: dialect}
+	b := &Builder{set: set, dialect: dialect, buffers: &buffers{}}
 	if address != 0 {
 		b.absolute(totals, originLow, int64(address))
 	} else {

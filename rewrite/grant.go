@@ -67,8 +67,8 @@ func (m *mover) grant(d *codeobj.Descriptor, metadata *codeobj.Metadata) (before
 	}
 	now := pool.usage(sgprs, pool.vector.used)
 	granted := d.Registers(gpu)
-	if pool.vector.used > granted.VGPRs {
-		granted.VGPRs, granted.AGPRs = pool.vector.used, pool.agprs
+	if agprs := pool.agprs + pool.spillAGPRs; pool.vector.used > granted.VGPRs || agprs > granted.AGPRs {
+		granted.VGPRs, granted.AGPRs = max(pool.vector.used, granted.VGPRs), agprs
 	}
 	granted.SGPRs = max(granted.SGPRs, now.SGPRs)
 	if granted != d.Registers(gpu) {
@@ -76,6 +76,9 @@ func (m *mover) grant(d *codeobj.Descriptor, metadata *codeobj.Metadata) (before
 	}
 	before = Resources{was.VGPRs, was.SGPRs, metadata.Scratch, gpu.Occupancy(was)}
 	metadata.VGPRs, metadata.SGPRs = now.VGPRs, now.SGPRs
+	if pool.spillAGPRs > 0 {
+		metadata.AGPRs = pool.agprs + pool.spillAGPRs
+	}
 	if pool.spillDwords > 0 {
 		// The stack now has the fixed size that it had at most, and the saved registers lie above.
 		metadata.Scratch, metadata.DynamicStack = pool.spillBase+4*pool.spillDwords, false

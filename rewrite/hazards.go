@@ -1,6 +1,8 @@
 package rewrite
 
 import (
+	"slices"
+
 	"github.com/wavegraft/wavegraft/internal/hazard"
 	"github.com/wavegraft/wavegraft/isa"
 	"github.com/wavegraft/wavegraft/target"
@@ -34,7 +36,8 @@ func (b *Builder) mendHazards(id target.ID, entries []Label) {
 
 // nodes returns the instructions as a graph, and the item of each.
 func (b *Builder) nodes(entries []Label) (nodes []hazard.Node, itemOf []int32) {
-	nodes, itemOf = make([]hazard.Node, 0, len(b.items)), make([]int32, 0, len(b.items))
+	nodes, itemOf = slices.Grow(b.buffers.nodes[:0], len(b.items)), slices.Grow(b.buffers.itemOf[:0], len(b.items))
+	b.buffers.nodes, b.buffers.itemOf = nodes, itemOf
 	nodeAt := make([]int32, b.labels+1)
 	var branches []int32
 	goesOn := true

@@ -118,12 +118,15 @@ func Extend(obj *codeobj.Object, kernels []*Moved, note func(totals []uint64) (c
 
 // appendLines gives the moved code, which lies at start, the source lines of its origin.
 func (m *Moved) appendLines(rows []codeobj.LineRow, obj *codeobj.Object, start int) []codeobj.LineRow {
-	var original []codeobj.LineRow
-	for _, extent := range m.extents {
+	original := obj.Lines(m.extents[0][0], m.extents[0][1])
+	for _, extent := range m.extents[1:] {
 		original = append(original, obj.Lines(extent[0], extent[1])...)
 	}
 	if len(original) == 0 {
 		return rows
+	}
+	if cap(rows)-len(rows) < len(original) { // append grows large slices by too little
+		rows = slices.Grow(rows, len(rows)+len(original))
 	}
 	add := func(offset int, line codeobj.Line) {
 		if len(rows) == 0 || rows[len(rows)-1].Line != line {

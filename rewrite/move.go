@@ -3,8 +3,10 @@ package rewrite
 import (
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/wavegraft/wavegraft/flow"
+	"github.com/wavegraft/wavegraft/internal/hazard"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
@@ -33,6 +35,8 @@ func newMover(p *Plan, inPlace bool) *mover {
 	g := p.Graph
 	m := &mover{plan: p, live: g.Liveness(), starts: make([]Label, len(g.Blocks)), arrivals: make([]Label, len(g.Blocks))}
 	m.set, m.dialect, m.inPlace, m.pool = g.Set, p.dialect, inPlace, newPool(p)
+	m.buffers = spareBuffers.Get().(*buffers)
+	m.items = m.buffers.items
 	m.counters = layOutCounters(p.counters, m.pool, g.Set.Lanes())
 	size := 64 + 8*len(p.counters)
 	for i, block := range g.Blocks {
@@ -42,8 +46,24 @@ func newMover(p *Plan, inPlace bool) *mover {
 		}
 		size += len(block.Insts) + 1
 	}
-	m.items = make([]item, 0, size+size/16)
+	m.items, m.states = slices.Grow(m.items, size+size/16), m.buffers.states
 	return m
+}
+
+// buffers are the large temporary arrays of one kernel's rewrite, kept for the next.
+type buffers struct {
+	items   []item
+	states  []flow.State
+	nodes   []hazard.Node
+	itemOf  []int32
+	offsets []int
+}
+
+var spareBuffers = sync.Pool{New: func() any { return &buffers{} }}
+
+func (m *mover) release() {
+	m.buffers.items, m.buffers.states = m.items[:0], m.states[:0]
+	spareBuffers.Put(m.buffers)
 }
 
 // moveAll emits the kernel's function first, behind the code that every wave starts with.

@@ -46,6 +46,7 @@ func (p *Plan) Apply(destination Destination) (*Moved, error) {
 		return nil, p.err
 	}
 	m := newMover(p, destination == ForExtend)
+	defer m.release()
 	m.symbols = []symbol{{name: p.Kernel.Name}}
 	m.moveAll()
 

@@ -24,6 +24,8 @@ type pool struct {
 	usesTop     bool // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
 	spillBase   int  // where in a lane's scratch registers are saved
 	spillDwords int
+	spareAGPRs  int // above the kernel's own, for saving registers
+	spillAGPRs  int
 }
 
 // extent counts registers of one file.
@@ -65,6 +67,11 @@ func newPool(p *Plan) *pool {
 	result.vector.most = largest(max(granted.VGPRs, graph.VGPRs), maxVGPRs, func(n int) bool {
 		return gpu.VectorRegisters(n, result.agprs) <= launches
 	})
+	if gpu.HasAGPRs && !p.forceSpills {
+		result.spareAGPRs = largest(result.agprs, maxVGPRs, func(n int) bool {
+			return gpu.VectorRegisters(result.vector.most, n) <= launches
+		}) - result.agprs
+	}
 	result.allow(gpu.Occupancy(result.was))
 
 	result.spillBase = (int(max(descriptor.ScratchSize, uint32(p.Kernel.Metadata.Scratch))) + 3) &^ 3
@@ -110,7 +117,7 @@ func (p *pool) usage(sgprs, vgprs int) target.Usage {
 		was.SGPRs = max(was.SGPRs, sgprs+topSGPRs)
 	}
 	if vgprs > 0 {
-		was.VGPRs = max(was.VGPRs, gpu.VectorRegisters(vgprs, p.agprs))
+		was.VGPRs = max(was.VGPRs, gpu.VectorRegisters(vgprs, p.agprs+p.spillAGPRs))
 	}
 	return was
 }

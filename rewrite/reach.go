@@ -45,8 +45,10 @@ func (b *Builder) aside(emit func()) []item {
 }
 
 // measure returns the offset of each item, then that of the end, and the offset of each label.
+// The next call overwrites the first result.
 func (b *Builder) measure() (offsets, labels []int) {
-	offsets, labels = make([]int, len(b.items)+1), make([]int, b.labels+1)
+	b.buffers.offsets = slices.Grow(b.buffers.offsets[:0], len(b.items)+1)
+	offsets, labels = b.buffers.offsets[:len(b.items)+1], make([]int, b.labels+1)
 	at := 0
 	for i := range b.items {
 		offsets[i] = at

@@ -2,37 +2,71 @@ package rewrite
 
 import "github.com/wavegraft/wavegraft/isa"
 
-// transfer stores all lanes of some VGPRs in scratch, or loads them back. It keeps every
-// other register, and needs only one scalar register or M0 to be dead.
-func (b *Builder) transfer(op isa.Op, vgprs []isa.Reg) {
-	if len(vgprs) == 0 {
-		return
+// direction is the way that transfer moves registers.
+type direction bool
+
+const (
+	save    direction = false
+	restore direction = true
+)
+
+// transfer saves all lanes of some VGPRs, or restores them, and keeps every other register.
+// They go to spare AGPRs if there are any, or else to scratch.
+func (b *Builder) transfer(way direction, vgprs []isa.Reg) {
+	switch end := b.spilled + len(vgprs); {
+	case len(vgprs) == 0:
+	case end <= b.pool.spareAGPRs:
+		b.pool.spillAGPRs = max(b.pool.spillAGPRs, end)
+		b.inAllLanes(func() {
+			for i, r := range vgprs {
+				if a := isa.A(b.pool.agprs+b.spilled+i, 1); way == save {
+					b.Op(isa.VAccvgprWriteB32, a, r.Operand())
+				} else {
+					b.Op(isa.VAccvgprReadB32, r, a.Operand())
+				}
+			}
+		})
+	default:
+		b.pool.spillDwords = max(b.pool.spillDwords, end)
+		b.throughScratch(way, vgprs)
 	}
-	b.pool.spillDwords = max(b.pool.spillDwords, b.spilled+len(vgprs))
-	address, parked := b.addressRegister()
-	if parked {
-		b.Op(isa.SMovB32, isa.M0, address.Operand())
+}
+
+func (b *Builder) throughScratch(way direction, vgprs []isa.Reg) {
+	offset := b.pool.spillBase + 4*b.spilled
+	var address []isa.Arg
+	if !b.dialect.bareScratch || offset+4*len(vgprs) > offsetReach {
+		r, parked := b.addressRegister()
+		if parked {
+			b.Op(isa.SMovB32, isa.M0, r.Operand())
+			defer b.Op(isa.SMovB32, r, isa.M0.Operand())
+		}
+		b.Op(isa.SMovB32, r, number(offset))
+		address, offset = []isa.Arg{isa.SAddr.Is(r.Operand())}, 0
 	}
-	b.Op(isa.SMovB32, address, number(b.pool.spillBase+4*b.spilled))
-	role := isa.VData
-	if op == isa.ScratchLoadDword {
-		role = isa.VDst
+	op, role := isa.ScratchStoreDword, isa.VData
+	if way == restore {
+		op, role = isa.ScratchLoadDword, isa.VDst
 	}
-	// With nowhere to keep EXEC, it is turned over twice.
+	b.inAllLanes(func() {
+		for i, r := range vgprs {
+			b.Emit(op, append(address, role.Is(r.Operand()), isa.Offset.Is(int64(offset+4*i)))...)
+		}
+		if way == restore {
+			b.waitForLoads()
+		}
+	})
+}
+
+// inAllLanes runs body for the lanes that are on, and again for the others. With nowhere
+// to keep EXEC, it is turned over twice.
+func (b *Builder) inAllLanes(body func()) {
 	b.keepingSCC(func() {
 		for range 2 {
-			for i, r := range vgprs {
-				b.Emit(op, role.Is(r.Operand()), isa.SAddr.Is(address.Operand()), isa.Offset.Is(int64(4*i)))
-			}
-			if role == isa.VDst {
-				b.waitForLoads()
-			}
+			body()
 			b.MaskOp(isa.SNotB64, b.Exec(), b.Exec().Operand())
 		}
 	})
-	if parked {
-		b.Op(isa.SMovB32, address, isa.M0.Operand())
-	}
 }
 
 // addressRegister finds an SGPR for a scratch address: a dead one, or one that can wait in M0.

@@ -30,7 +30,8 @@ func startOf(block *flow.Block) int {
 }
 
 func newNetwork(g *flow.Graph) *network {
-	n := &network{nodes: 1 + len(g.Blocks)}
+	most := 3*len(g.Blocks) + 1
+	n := &network{1 + len(g.Blocks), make([]conserve.Edge, 0, most), make([]rewrite.Site, 0, most), make([]float64, 0, most)}
 	often := frequencies(g)
 	// A call comes back as often as it was made, unless a callee can end the wave.
 	callsReturn := !slices.ContainsFunc(g.Blocks, func(b *flow.Block) bool { return b.InCallee && b.Exit == flow.End })
