@@ -151,11 +151,14 @@ func (g *Grafted) Tools() (names []string) {
 }
 
 func readNote(data []byte, kernel string) (*legend, []string, error) {
+	var header struct {
+		Version int `msgpack:"version"`
+	}
+	if msgpack.Unmarshal(data, &header) == nil && header.Version > noteVersion {
+		return nil, nil, fmt.Errorf("by a newer wavegraft (format %d; this one reads up to %d)", header.Version, noteVersion)
+	}
 	var n note
 	err := msgpack.Unmarshal(data, &n)
-	if n.Version > noteVersion {
-		return nil, nil, fmt.Errorf("by a newer wavegraft (format %d; this one reads up to %d)", n.Version, noteVersion)
-	}
 	if err == nil && n.Kernels[kernel] == nil {
 		return nil, nil, nil
 	}

@@ -33,6 +33,8 @@ func must[T any](value T, err error) func(*testing.T) T {
 	}
 }
 
+func gfx908(t *testing.T) *target.Processor { return must(target.Lookup("gfx908"))(t) }
+
 // launch is a dispatch of a kernel k that writes a dword for each work-item.
 type launch struct {
 	object       *codeobj.Object
@@ -48,9 +50,13 @@ type outcome struct {
 }
 
 // run launches the original, or with a graft does what the agent does.
-func (l launch) run(t *testing.T, graft *tool.Grafted) (o outcome) {
+func (l launch) run(t *testing.T, graft *tool.Grafted) outcome {
 	t.Helper()
-	gpu := must(direct.New(l.object.Target))(t)
+	return l.runOn(t, must(direct.New(l.object.Target))(t), graft, func(direct.Buffer) {})
+}
+
+func (l launch) runOn(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, prepare func(output direct.Buffer)) (o outcome) {
+	t.Helper()
 	module := must(gpu.Load(l.object, nil))(t)
 	kernel := must(module.Kernel("k"))(t)
 	var companion *direct.Module
@@ -64,7 +70,8 @@ func (l launch) run(t *testing.T, graft *tool.Grafted) (o outcome) {
 			kernel.Descriptor = companion.Address + graft.Descriptor
 		}
 	}
-	output := gpu.Alloc(4 * l.items)
+	output := gpu.Alloc(4*l.items + 8)
+	prepare(output)
 	o.stats = must(gpu.Launch(t.Context(), kernel, direct.Line(l.items, l.group), output))(t)
 	o.output = direct.View[byte](output)
 	if graft == nil {
@@ -265,7 +272,7 @@ func (bigSteps) Report(counts *tool.Counts, into *results.Kernel) error {
 }
 
 func TestCountersCarryPast32BitsInEveryHome(t *testing.T) {
-	gpu := must(target.Lookup("gfx908"))(t)
+	gpu := gfx908(t)
 	// 24 VGPRs are the most at full occupancy, and 256 the most of all.
 	for name, c := range map[string]struct {
 		sgprs, vgprs, statements int
