@@ -1,0 +1,166 @@
+// Package rewriting holds the rewriter to whole libraries and programs: it must take every kernel, and
+// both the verifier and LLVM must find the result legal.
+package rewriting
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/judge"
+	"github.com/wavegraft/wavegraft/internal/stress"
+	"github.com/wavegraft/wavegraft/internal/testkit"
+	"github.com/wavegraft/wavegraft/tool"
+	"github.com/wavegraft/wavegraft/tool/blocks"
+	"github.com/wavegraft/wavegraft/tool/divergence"
+	"github.com/wavegraft/wavegraft/verify"
+)
+
+var libraryTargets = []string{"gfx908", "gfx90a", "gfx1030"}
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+		return value
+	}
+}
+
+func entries(t testing.TB, path, target string) []*container.Entry {
+	t.Helper()
+	f := must(container.Open(path))(t)
+	t.Cleanup(func() { f.Close() })
+	selected := f.Select(target)
+	if len(selected) == 0 {
+		t.Fatalf("%s has no code for %q", path, target)
+	}
+	return selected
+}
+
+func object(t testing.TB, e *container.Entry) *codeobj.Object {
+	t.Helper()
+	return must(codeobj.Parse(must(e.Bytes())(t)))(t)
+}
+
+// A selection picks the kernels of an object that are rewritten.
+type selection func(*codeobj.Object, *codeobj.Kernel) bool
+
+func all(*codeobj.Object, *codeobj.Kernel) bool { return true }
+
+// upTo selects the kernels of at most so many bytes, since stress makes code up to a hundred times as long.
+func upTo(size uint64) selection {
+	return func(obj *codeobj.Object, k *codeobj.Kernel) bool {
+		f, _ := obj.FunctionAt(k.Entry)
+		return f.Size <= size
+	}
+}
+
+// sweep rewrites each of a file's objects for a target, in a test of its own.
+func sweep(t *testing.T, name, path, target string, selected selection, with tool.Tool) {
+	for i, e := range entries(t, path, target) {
+		t.Run(fmt.Sprintf("%s/%s/%d", name, e.Target, i), func(t *testing.T) {
+			t.Parallel()
+			wantLegal(t, object(t, e), selected, with)
+		})
+	}
+}
+
+func wantLegal(t *testing.T, original *codeobj.Object, selected selection, with tool.Tool) {
+	image, skipped, err := tool.Instrument(original, func(k *codeobj.Kernel) bool { return selected(original, k) }, with)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if len(skipped) > 0 {
+		t.Errorf("%d of %d kernels were skipped, the first: %+v", len(skipped), len(original.Kernels), skipped[0])
+	}
+	rewritten, moved := must(codeobj.Parse(image))(t), 0
+	for _, k := range original.Kernels {
+		if rewritten.Kernel(k.Name).Entry != k.Entry {
+			moved++
+		} else if selected(original, k) && len(skipped) == 0 {
+			t.Errorf("%s still starts where it did", k.Name)
+		}
+	}
+	if moved == 0 {
+		return
+	}
+	if findings := must(verify.Object(rewritten))(t); len(findings) > 0 {
+		t.Errorf("verify has %d findings, the first: %v", len(findings), findings[0])
+	}
+	judge.WantClean(t, image)
+}
+
+func TestEveryKernelOfRocRAND(t *testing.T) {
+	for _, target := range libraryTargets {
+		sweep(t, "blocks", testkit.RocRAND(t), target, all, blocks.Tool{})
+		if testkit.Full() {
+			sweep(t, "divergence", testkit.RocRAND(t), target, all, divergence.Tool{})
+		}
+	}
+}
+
+func TestRocRANDUnderStress(t *testing.T) {
+	small := upTo(600)
+	if testkit.Full() {
+		small = upTo(2000)
+	}
+	for _, target := range []string{"gfx908", "gfx90a:xnack+", "gfx1030"} {
+		sweep(t, "stress", testkit.RocRAND(t), target, small, stress.Tool{})
+		sweep(t, "spill", testkit.RocRAND(t), target, small, stress.Tool{Spill: true})
+	}
+}
+
+func TestEveryKernelOfRocSPARSE(t *testing.T) {
+	for _, target := range libraryTargets {
+		objects := entries(t, testkit.RocSPARSE(t), target)
+		for i, e := range objects {
+			const sample = 37 // without a full run, one object in so many, if it is small
+			if testkit.Full() || i%sample == 1 && e.Size < 1<<20 {
+				t.Run(fmt.Sprintf("%s/%d", e.Target, i), func(t *testing.T) {
+					t.Parallel()
+					wantLegal(t, object(t, e), all, blocks.Tool{})
+				})
+			}
+		}
+	}
+}
+
+func eachProgram(t *testing.T, do func(name, path string)) {
+	for _, p := range testkit.Programs(t) {
+		if p.Prebuilt() || !testkit.Full() && p.Library != "" {
+			continue
+		}
+		for _, toolchain := range p.Toolchains() {
+			for i, path := range p.Build(t, toolchain) {
+				if f := must(container.Targets(path))(t); len(f) > 0 {
+					do(fmt.Sprintf("%s/%v/%d", p.Name, toolchain, i), path)
+				}
+			}
+		}
+	}
+}
+
+func TestEveryKernelOfThePrograms(t *testing.T) {
+	eachProgram(t, func(name, path string) { sweep(t, name, path, "", all, blocks.Tool{}) })
+}
+
+// Calls, full register files and matrix cores are where the seams of inserted code are hardest.
+func TestHardProgramsUnderStress(t *testing.T) {
+	names := []string{"calls"}
+	if testkit.Full() {
+		names = append(names, "function_pointers", "full_registers", "shuffles", "half_precision", "matrix_cores_full", "lds")
+	}
+	for _, name := range names {
+		p := testkit.ProgramNamed(t, name)
+		for _, toolchain := range p.Toolchains() {
+			if toolchain.Level != "O0" {
+				path := p.Build(t, toolchain)[0]
+				sweep(t, fmt.Sprintf("%s/%v/stress", name, toolchain), path, "", upTo(4000), stress.Tool{})
+				sweep(t, fmt.Sprintf("%s/%v/spill", name, toolchain), path, "", upTo(1000), stress.Tool{Spill: true})
+			}
+		}
+	}
+}
