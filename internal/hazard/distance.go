@@ -35,7 +35,8 @@ const longestReach = 20
 // lackingStates returns the greatest need for wait states in front of node i, less its Insert.
 func (a *analysis) lackingStates(i int) Need {
 	then := &a.steps[i]
-	need := Need{Before: i}
+	a.lack = Need{Before: i}
+	need := &a.lack
 	if a.xnack != target.Off && then.is(smem|vmem) && a.breaksReplay(i) {
 		need.States, need.Rule, need.Cause = 1, replayRule, i-1
 	}
@@ -58,16 +59,16 @@ func (a *analysis) lackingStates(i int) Need {
 			continue
 		}
 		if rule.on == nil {
-			a.measure(rule, i, isa.Access{Reg: rule.register}, &need)
+			a.measure(rule, i, isa.Access{Reg: rule.register})
 			continue
 		}
 		for _, access := range a.uses(then) {
 			if rule.on(then, access) {
-				a.measure(rule, i, access, &need)
+				a.measure(rule, i, access)
 			}
 		}
 	}
-	return need
+	return *need
 }
 
 func (s *step) addedStates() (states int) {
@@ -134,9 +135,9 @@ type path struct {
 	last              *step
 }
 
-// measure raises need to what rule asks for on account of one register.
-func (a *analysis) measure(rule *distanceRule, i int, access isa.Access, need *Need) {
-	q := &a.query
+// measure raises the lack to what rule asks for on account of one register.
+func (a *analysis) measure(rule *distanceRule, i int, access isa.Access) {
+	q, need := &a.query, &a.lack
 	*q = query{rule: rule, pair: pair{a: a, then: &a.steps[i], Access: access}, need: need, nearest: rule.reach, lasts: q.lasts[:0]}
 	a.stamp++
 	q.walk(i, path{})

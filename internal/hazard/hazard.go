@@ -171,6 +171,7 @@ type analysis struct {
 	stamp     uint32
 	visited   map[visit]struct{}
 	query     query
+	lack      Need // of the instruction in question
 	trail     trail
 }
 

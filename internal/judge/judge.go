@@ -57,10 +57,25 @@ func (v Verdict) Findings() []Finding {
 // It fails the test if image is no code object.
 func Check(t testing.TB, image []byte) Verdict {
 	t.Helper()
+	return check(t, image)
+}
+
+// CheckWithout is like Check, but saves the time for the functions whose names end in suffix.
+func CheckWithout(t testing.TB, image []byte, suffix string) Verdict {
+	t.Helper()
+	var others []string // POSIX patterns cannot negate, so each place at which a name may differ is listed
+	for i := range suffix {
+		others = append(others, fmt.Sprintf("(^|[^%c])%s$", suffix[i], regexp.QuoteMeta(suffix[i+1:])))
+	}
+	return check(t, image, strings.Join(others, "|"))
+}
+
+func check(t testing.TB, image []byte, args ...string) Verdict {
+	t.Helper()
 	lift := lifter(t)
-	key := []string{lift, fmt.Sprintf("%x", sha256.Sum256(image))}
+	key := append([]string{lift, fmt.Sprintf("%x", sha256.Sum256(image))}, args...)
 	dir := testkit.Cached(t, "verdict", key, func(dir string) error {
-		output, err := run(lift, image, dir)
+		output, err := run(lift, image, dir, args...)
 		if err != nil {
 			return err
 		}
@@ -82,7 +97,12 @@ func Check(t testing.TB, image []byte) Verdict {
 // WantClean marks the test as failed unless the judge finds nothing in image and skips nothing.
 func WantClean(t testing.TB, image []byte) {
 	t.Helper()
-	v := Check(t, image)
+	Check(t, image).WantClean(t)
+}
+
+// WantClean marks the test as failed unless v is Clean.
+func (v Verdict) WantClean(t testing.TB) {
+	t.Helper()
 	if v.Clean() {
 		return
 	}
@@ -95,12 +115,12 @@ func WantClean(t testing.TB, image []byte) {
 }
 
 // run has the lifter judge image, by way of a file in dir that it removes again.
-func run(lift string, image []byte, dir string) ([]byte, error) {
+func run(lift string, image []byte, dir string, args ...string) ([]byte, error) {
 	path := filepath.Join(dir, "image")
 	if err := os.WriteFile(path, image, 0o644); err != nil {
 		return nil, err
 	}
-	output, err := exec.Command(lift, path).Output()
+	output, err := exec.Command(lift, append([]string{path}, args...)...).Output()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
 		const foundHazards = 1
 		if err = nil; exit.ExitCode() != foundHazards {

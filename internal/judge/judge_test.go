@@ -30,6 +30,15 @@ func TestFaultsAreFoundAndTheirTwinsPass(t *testing.T) {
 	}
 }
 
+func TestFunctionsCanBeLeftOut(t *testing.T) {
+	image := Kernel(t, "gfx908", "\noutside:\n.type outside,@function\nv_readlane_b32 s0, v0, 0\nv_readlane_b32 s0, v0, s0\ns_endpgm")
+	for suffix, hazards := range map[string]int{"side": 0, "inside": 1, ".outside": 1, "k": 1} {
+		if v := CheckWithout(t, image, suffix); v.Hazards != hazards {
+			t.Errorf("without %q: %s", suffix, v.Output)
+		}
+	}
+}
+
 func TestOtherFilesAreRefused(t *testing.T) {
 	if _, err := run(lifter(t), []byte("no ELF"), t.TempDir()); err == nil || !strings.Contains(err.Error(), "judge: ") {
 		t.Errorf("got %v", err)

@@ -90,7 +90,7 @@ func wantLegal(t *testing.T, original *codeobj.Object, selected selection, with 
 	if findings := must(verify.Object(rewritten))(t); len(findings) > 0 {
 		t.Errorf("verify has %d findings, the first: %v", len(findings), findings[0])
 	}
-	judge.WantClean(t, image)
+	judge.CheckWithout(t, image, codeobj.OriginalSuffix).WantClean(t)
 }
 
 func TestEveryKernelOfRocRAND(t *testing.T) {
