@@ -24,9 +24,9 @@ func TestHIPFeatures(t *testing.T) {
 	}, conda)
 }
 
-func TestCopiesWorkWithoutTheCopyEngine(t *testing.T) {
+func TestCopiesWorkWithoutTheCopyEngineUnderAdversity(t *testing.T) {
 	t.Parallel()
-	m := debian.start(t, vgpu.Config{})
+	m := debian.start(t, vgpu.Config{Seed: 1})
 	m.env = append(m.env, "HSA_ENABLE_SDMA=0")
 	m.run(debian.build(t, "features"), "copies", "rectangles")
 }

@@ -39,7 +39,8 @@ func TestKilledProcessFreesTheGPU(t *testing.T) {
 func TestProgramEndsWhenTheGPUGoes(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	m := debian.start(t, vgpu.Config{Dir: dir})
+	var stopped []vgpu.Stopped
+	m := debian.start(t, vgpu.Config{Dir: dir, OnStopped: func(s vgpu.Stopped) { stopped = append(stopped, s) }})
 	program, stderr := m.runUntil("spinning", debian.build(t, "processes"), "wait_for_ever")
 	if err := m.Close(); err != nil {
 		t.Fatal(err)
@@ -48,6 +49,9 @@ func TestProgramEndsWhenTheGPUGoes(t *testing.T) {
 		t.Errorf("the program ended with %v", err)
 	}
 	wantText(t, stderr.String(), "the virtual GPU has gone")
+	if len(stopped) != 1 || stopped[0].Kernel != "spin" || len(stopped[0].Waves) != 1 {
+		t.Errorf("the stopped kernels are %v", stopped)
+	}
 	if left := must(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("%v is left behind", left)
 	}

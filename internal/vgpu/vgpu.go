@@ -26,6 +26,7 @@ const MaxGPUs = kfd.MaxGPUs
 type Config struct {
 	Target target.ID
 	GPUs   int    // how many devices; 0 means 1
+	Seed   uint64 // if not 0, the GPU takes the liberties that hardware may, as shader.Device.SetAdversity says
 	Dir    string // a private, temporary folder
 	Shim   string // the library built from shim.Source
 
@@ -34,6 +35,8 @@ type Config struct {
 	// OnFault is called when a queue stops on an error. The runtime then hears of it as it would
 	// from hardware; HIP aborts, but a program that ignores queue errors waits for ever.
 	OnFault func(Fault)
+	// OnStopped is called for each kernel that was cut short by the end of its queue, its process or the GPU.
+	OnStopped func(Stopped)
 }
 
 // Dispatch is the emulator's own account of a kernel's run.
@@ -49,6 +52,13 @@ type Fault struct {
 	PID    int
 	Kernel string // "" if there is none, or its descriptor has no symbol
 	*shader.Fault
+}
+
+// Stopped says where the waves of an unfinished kernel stood.
+type Stopped struct {
+	PID    int
+	Kernel string
+	Waves  []shader.Position
 }
 
 // GPU is a running virtual GPU.
@@ -76,7 +86,18 @@ func Start(config Config) (*GPU, error) {
 		return nil, err
 	}
 	spareThreads()
-	driver, err := kfd.Start(kfd.Config{Target: config.Target, GPUs: config.GPUs, Dir: g.dir, OnDispatch: g.dispatched, OnFault: g.faulted})
+	driver, err := kfd.Start(kfd.Config{
+		Target: config.Target, GPUs: config.GPUs, Seed: config.Seed, Dir: g.dir,
+		OnDispatch: func(pid int, kernel string, stats shader.Stats, took time.Duration) {
+			report(g, config.OnDispatch, Dispatch{pid, kernel, stats.Waves, stats.Instructions, took.Seconds()})
+		},
+		OnFault: func(pid int, kernel string, fault *shader.Fault) {
+			report(g, config.OnFault, Fault{pid, kernel, fault})
+		},
+		OnStopped: func(pid int, kernel string, stopped *shader.Stopped) {
+			report(g, config.OnStopped, Stopped{pid, kernel, stopped.Waves})
+		},
+	})
 	if err != nil {
 		return nil, fmt.Errorf("starting the virtual GPU: %w", err)
 	}
@@ -110,18 +131,10 @@ func (g *GPU) Env() []string {
 // with a message. No callback runs after Close has returned, and it may be called again.
 func (g *GPU) Close() error { return g.close() }
 
-func (g *GPU) dispatched(pid int, kernel string, stats shader.Stats, took time.Duration) {
-	if g.config.OnDispatch != nil {
+func report[T any](g *GPU, callback func(T), news T) {
+	if callback != nil {
 		g.mu.Lock()
 		defer g.mu.Unlock()
-		g.config.OnDispatch(Dispatch{pid, kernel, stats.Waves, stats.Instructions, took.Seconds()})
-	}
-}
-
-func (g *GPU) faulted(pid int, kernel string, fault *shader.Fault) {
-	if g.config.OnFault != nil {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		g.config.OnFault(Fault{pid, kernel, fault})
+		callback(news)
 	}
 }

@@ -10,6 +10,7 @@ import (
 const (
 	allocVRAM     = 1 << 0
 	allocUserPtr  = 1 << 2
+	allocCoherent = 7 << 24 // EXT_COHERENT, UNCACHED or COHERENT
 	allocWritable = 1 << 31
 )
 
@@ -44,10 +45,7 @@ func (p *process) allocate(args *allocateArgs) error {
 	if err != nil || size == 0 || args.Address%pageSize != 0 {
 		return unix.EINVAL
 	}
-	a := &allocation{address: args.Address, size: size}
-	if args.Flags&allocWritable != 0 {
-		a.access = memory.ReadWrite
-	}
+	a := &allocation{address: args.Address, size: size, access: accessOf(args.Flags)}
 	if args.Flags&allocUserPtr != 0 {
 		if a.pinned, err = p.user.pin(args.Offset, size); err != nil {
 			return err
@@ -66,6 +64,16 @@ func (p *process) allocate(args *allocateArgs) error {
 	}
 	args.Handle = p.addAllocation(a)
 	return nil
+}
+
+func accessOf(flags uint32) memory.Access {
+	switch {
+	case flags&allocWritable == 0:
+		return memory.ReadOnly
+	case flags&(allocVRAM|allocCoherent) == 0:
+		return memory.Coarse
+	}
+	return memory.ReadWrite
 }
 
 func (p *process) addAllocation(a *allocation) uint64 {

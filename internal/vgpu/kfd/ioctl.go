@@ -2,7 +2,6 @@ package kfd
 
 import (
 	"encoding/binary"
-	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -63,6 +62,7 @@ func typed[T any](answer func(*process, *T) error) handler {
 
 func locked[T any](answer func(*process, *T) error) handler {
 	return typed(func(p *process, args *T) error {
+		p.driver.poller.Nudge()
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if p.ctx.Err() != nil {
@@ -219,7 +219,10 @@ func (p *process) createEvent(args *createEventArgs) (err error) {
 
 func (p *process) destroyEvent(id *uint32) error { return p.events.destroy(*id) }
 
-func (p *process) setEvent(id *uint32) error { return p.events.change(*id, (*event).raise) }
+func (p *process) setEvent(id *uint32) error {
+	p.driver.poller.Nudge() // a queue may be waiting for the same signal
+	return p.events.change(*id, (*event).raise)
+}
 
 func (p *process) resetEvent(id *uint32) error {
 	return p.events.change(*id, func(e *event) { e.raised = false })
@@ -240,13 +243,7 @@ func (p *process) waitEvents(args *waitArgs) error {
 	if err := p.user.load(args.List, list); err != nil {
 		return err
 	}
-	var timeout <-chan time.Time
-	if args.Milliseconds != math.MaxUint32 {
-		timer := time.NewTimer(time.Duration(args.Milliseconds) * time.Millisecond)
-		defer timer.Stop()
-		timeout = timer.C
-	}
-	raised, err := p.events.wait(p.ctx, list, args.All != 0, timeout)
+	raised, err := p.sleep(list, args.All != 0, time.Duration(args.Milliseconds)*time.Millisecond)
 	if err != nil {
 		return err
 	}
@@ -259,4 +256,24 @@ func (p *process) waitEvents(args *waitArgs) error {
 		}
 	}
 	return nil
+}
+
+// sleep waits for events, but times out early. ROCm 6.3 looks at a signal before it says that it
+// will sleep on it, so another thread's store in between sets no event; on a busy machine that
+// hangs programs. The runtimes look again after any timeout. The limit grows while nothing happens.
+func (p *process) sleep(list []waited, all bool, timeout time.Duration) (bool, error) {
+	const firstLimit, mostDoublings = 8 * time.Millisecond, 5
+	quiet := p.quietWaits.Load()
+	if quiet == 0 {
+		p.driver.poller.Nudge() // a thread goes to sleep after handing the GPU work
+	}
+	timer := time.NewTimer(min(timeout, firstLimit<<quiet))
+	defer timer.Stop()
+	raised, err := p.events.wait(p.ctx, list, all, timer.C)
+	if raised {
+		p.quietWaits.Store(0)
+	} else {
+		p.quietWaits.CompareAndSwap(quiet, min(quiet+1, mostDoublings))
+	}
+	return raised, err
 }

@@ -3,6 +3,7 @@ package kfd
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,8 @@ type process struct {
 	events  events
 	ctx     context.Context
 	cancel  context.CancelFunc
+
+	quietWaits atomic.Int32 // how many waits in a row have timed out
 
 	mu          sync.Mutex // held during each request but a wait
 	allocations map[uint64]*allocation
@@ -45,11 +48,12 @@ func newProcess(d *Driver, user *userMemory) (*process, error) {
 	}
 	for gpu := range d.config.GPUs {
 		engine, err := queue.NewEngine(queue.Config{
-			Target: d.config.Target, Traits: d.model.traits, Poller: d.poller,
+			Target: d.config.Target, Traits: d.model.traits, Seed: d.config.Seed, Poller: d.poller,
 			Interrupts: interrupts{&p.events, firstGPUID + uint32(gpu)},
 			OnDispatch: func(kernel string, stats shader.Stats, took time.Duration) {
 				d.config.OnDispatch(user.pid, kernel, stats, took)
 			},
+			OnStopped: func(kernel string, stopped *shader.Stopped) { d.config.OnStopped(user.pid, kernel, stopped) },
 			OnFault: func(kernel string, fault *shader.Fault) {
 				if user.alive() { // pinned memory goes with its process, which is no fault of the kernel
 					d.config.OnFault(user.pid, kernel, fault)

@@ -32,9 +32,11 @@ const reapInterval = 200 * time.Millisecond
 type Config struct {
 	Target     target.ID // as Resolve returns it
 	GPUs       int       // 1 to MaxGPUs
+	Seed       uint64    // for shader.Device.SetAdversity
 	Dir        string    // for the shim; it must not exist, and Close removes it
 	OnDispatch func(pid int, kernel string, stats shader.Stats, took time.Duration)
 	OnFault    func(pid int, kernel string, fault *shader.Fault)
+	OnStopped  func(pid int, kernel string, stopped *shader.Stopped)
 }
 
 // Driver serves the processes of this user that connect to it.
@@ -191,7 +193,6 @@ func (d *Driver) serve(conn *net.UnixConn, p *process) {
 		if err != nil || size < headerSize {
 			return
 		}
-		d.poller.Nudge()
 		request := le.Uint32(message)
 		errno := unix.EINVAL
 		if answer := handlers[uint8(request)]; answer != nil {

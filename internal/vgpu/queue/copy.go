@@ -121,7 +121,7 @@ func (q *copyQueue) move(to, from, size uint64) error {
 	if data, ok := q.space.Bytes(from, int(size)); ok {
 		return q.space.Write(to, data)
 	}
-	if r := q.space.Find(to); r != nil && r.Data != nil && r.Access == memory.ReadWrite && r.Holds(to, size) {
+	if r := q.space.Find(to); r != nil && r.Data != nil && r.Access != memory.ReadOnly && r.Holds(to, size) {
 		return q.space.Read(from, r.Data[to-r.Address:][:size])
 	}
 	buffer := make([]byte, min(size, 256<<10))

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
@@ -41,12 +42,13 @@ func (q *computeQueue) launch(ctx context.Context, d shader.Dispatch, name strin
 	}
 	start := time.Now()
 	stats, err := q.device.Run(ctx, d)
+	if stopped, ok := errors.AsType[*shader.Stopped](err); ok {
+		q.config.OnStopped(name, stopped)
+	}
 	if err != nil {
 		return err
 	}
-	if q.config.OnDispatch != nil {
-		q.config.OnDispatch(name, stats, time.Since(start))
-	}
+	q.config.OnDispatch(name, stats, time.Since(start))
 	return q.returnScratch(ctx)
 }
 

@@ -56,9 +56,11 @@ type Traits struct {
 type Config struct {
 	Target     target.ID
 	Traits     Traits
+	Seed       uint64 // for shader.Device.SetAdversity
 	Poller     *Poller
 	Interrupts Interrupts
-	OnDispatch func(kernel string, stats shader.Stats, took time.Duration) // may be nil
+	OnDispatch func(kernel string, stats shader.Stats, took time.Duration)
+	OnStopped  func(kernel string, stopped *shader.Stopped)
 	OnFault    func(kernel string, fault *shader.Fault)
 }
 
@@ -77,6 +79,7 @@ func NewEngine(config Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	device.SetAdversity(config.Seed)
 	return &Engine{config: config, space: space, device: device}, nil
 }
 
