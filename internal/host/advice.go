@@ -11,15 +11,20 @@ import (
 	"github.com/wavegraft/wavegraft/target"
 )
 
-// advice says why a finished run recorded no kernel, and what to do about it.
-func (s *session) advice(program *system.Program) []string {
+// advice says why a finished run recorded no kernel or may have failed, and what to do about it.
+func (s *session) advice(program *system.Program, failed bool) []string {
 	launches, matches := s.launches.Load(), s.matches.Load()
+	if launches == 0 || failed {
+		if mismatches := s.mismatches(); len(mismatches) > 0 {
+			return mismatches
+		}
+	}
 	switch {
 	case !s.connected:
 		return []string{"no kernel was seen: " + s.whyNoRuntime(program)}
 	case launches == 0:
-		return append(s.mismatches(), "no kernel was seen: the program started the GPU runtime but launched nothing; "+
-			"check its arguments, and what hipGetLastError() returns after a launch")
+		return []string{"no kernel was seen: the program started the GPU runtime but launched nothing; " +
+			"if it should have, check its arguments, and what hipGetLastError() returns after a launch"}
 	case matches == 0 && s.options.Kernels.String() != "":
 		return []string{fmt.Sprintf("no kernel matched --kernel '%s' in %s; a run without that flag lists their names",
 			s.options.Kernels.String(), report.Count(launches, "dispatch"))}

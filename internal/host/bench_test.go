@@ -16,17 +16,23 @@ func timed(v *invocation) time.Duration {
 	return time.Since(start)
 }
 
-// BenchmarkRocSPARSE sets a short program that loads rocSPARSE under the tool beside the same without it.
-func BenchmarkRocSPARSE(b *testing.B) {
+// cpuTime is that of wavegraft and the program together.
+func cpuTime(v *invocation) time.Duration {
+	return v.ProcessState.UserTime() + v.ProcessState.SystemTime()
+}
+
+// BenchmarkStartWithRocSPARSE sets a short program that loads rocSPARSE under the tool beside the same without it.
+func BenchmarkStartWithRocSPARSE(b *testing.B) {
 	program := testkit.ProgramNamed(b, "rocsparse_spmv").Build(b, testkit.Plain)[0]
 	// The shell reads its parent's peak, since the figure that wait gives includes the children's.
 	command := []string{"sh", "-c", program + " >/dev/null && grep VmHWM /proc/$PPID/status"}
-	var plain, counted time.Duration
+	var plain, counted, plainCPU, countedCPU time.Duration
 	var peakKiB int
 	for b.Loop() {
-		plain += timed(run(b, "", command...))
-		v := run(b, "--tool blocks", command...)
-		counted += timed(v)
+		v := run(b, "", command...)
+		plain, plainCPU = plain+timed(v), plainCPU+cpuTime(v)
+		v = run(b, "--tool blocks", command...)
+		counted, countedCPU = counted+timed(v), countedCPU+cpuTime(v)
 		kib, err := strconv.Atoi(strings.Fields(v.stdout.String())[1])
 		if err != nil {
 			b.Fatal(err)
@@ -35,6 +41,8 @@ func BenchmarkRocSPARSE(b *testing.B) {
 	}
 	b.ReportMetric(plain.Seconds()/float64(b.N), "s-plain")
 	b.ReportMetric(counted.Seconds()/float64(b.N), "s-blocks")
+	b.ReportMetric(plainCPU.Seconds()/float64(b.N), "cpu-s-plain")
+	b.ReportMetric(countedCPU.Seconds()/float64(b.N), "cpu-s-blocks")
 	b.ReportMetric(float64(peakKiB)/1024, "MiB-peak")
 }
 

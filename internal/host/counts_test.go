@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
 // wantExact checks that the tool counts what the emulator counts in a run without tools.
@@ -43,6 +45,14 @@ func TestCountsAreExact(t *testing.T) {
 			wantExact(t, "", script(t, words)...)
 		})
 	}
+}
+
+// ROCm 6 lays its tables out differently, and unloads the agent when it shuts down.
+func TestCountsAreExactUnderROCm6(t *testing.T) {
+	t.Parallel()
+	wave32 := " load " + compileModule(t, "gfx1100", kernels, "-DROUNDS=5", "-mcode-object-version=6")
+	words := strings.Fields(wave32 + " launch step 500 wait restart" + wave32 + " launch work 2 wait")
+	wantExact(t, "--gpu gfx1100", append([]string{"env", "LD_LIBRARY_PATH=" + testkit.ROCm6(t) + "/lib", client(t)}, words...)...)
 }
 
 func TestTwoGPUsAreSummed(t *testing.T) {

@@ -32,6 +32,7 @@ func TestAutoPicksAGPUThatSuitsTheProgram(t *testing.T) {
 func TestAProgramForAnotherGPUIsToldWhatToDo(t *testing.T) {
 	t.Parallel()
 	run(t, "", scenes(t, "--offload-arch=gfx90a"), "launch", "1").exits(125).says("--offload-arch=gfx908", "--gpu gfx90a")
+	run(t, "", "sh", "-c", "exec $HIDDEN launch 1").with("HIDDEN=" + scenes(t, "--offload-arch=gfx90a")).exits(134).says("--gpu gfx90a")
 	run(t, "", client(t), "load", compileModule(t, "gfx90a", kernels, "-DROUNDS=1")).exits(3).says("--offload-arch=gfx908", "--gpu gfx90a")
 }
 

@@ -60,7 +60,7 @@ type Outcome struct {
 	Exit    launch.Exit
 	Results *results.Results // nil if the program was not started
 	Output  string           // the folder that holds them, or ""
-	Advice  []string         // why nothing was recorded, and what to do
+	Advice  []string         // what went wrong around the program, and what to do
 }
 
 // Run runs the program to its end. An error is wavegraft's own failure, or a *launch.StartError;
@@ -96,7 +96,7 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	if !ran {
 		return outcome, err
 	}
-	outcome = Outcome{Exit: exit, Results: s.finish(), Advice: s.advice(program)}
+	outcome = Outcome{Exit: exit, Results: s.finish(), Advice: s.advice(program, exit.Status != 0)}
 	var storeErr error
 	outcome.Output, storeErr = output.finish(outcome.Results)
 	return outcome, errors.Join(err, storeErr)

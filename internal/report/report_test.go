@@ -66,6 +66,19 @@ skipped, so run as they were and not counted:
 	}
 }
 
+func TestMissingSourceLinesAreExplained(t *testing.T) {
+	r := sample()
+	blocks := r.Kernels[0].Blocks
+	blocks[2].File, blocks[2].Function = "", blocks[0].Function
+	if got := text(t, r); !strings.Contains(got, "0x2000  after a.hip:3") || strings.Contains(got, "-g") {
+		t.Errorf("with a block that has no line:\n%s", got)
+	}
+	blocks[0].File = ""
+	if got := text(t, r); !strings.Contains(got, "-gline-tables-only") {
+		t.Errorf("with no lines at all:\n%s", got)
+	}
+}
+
 func TestNamesStayTextInATerminal(t *testing.T) {
 	const evil = "\x1b[2J\a\t"
 	r := sample()

@@ -41,6 +41,9 @@ func Text(w io.Writer, r *results.Results, top int) error {
 		p.line("")
 		p.table(launches)
 	}
+	if p.blocksShown && !p.linesShown {
+		p.line("\nFor source lines, build the program with -g or -gline-tables-only.")
+	}
 	p.problems(r)
 	_, err := io.WriteString(w, p.String())
 	return err
@@ -63,7 +66,8 @@ func titles(kernels []results.Kernel) []string {
 
 type page struct {
 	strings.Builder
-	top int
+	top                     int
+	blocksShown, linesShown bool
 }
 
 func (p *page) line(format string, args ...any) { fmt.Fprintf(p, format+"\n", args...) }
@@ -144,6 +148,8 @@ func (p *page) blocks(k *results.Kernel) {
 	if len(hottest) == 0 {
 		return
 	}
+	p.blocksShown = true
+	p.linesShown = p.linesShown || slices.ContainsFunc(hottest, func(b results.Block) bool { return b.File != "" })
 	rows := [][]string{{"share", "executions", "instructions", "block", "source"}}
 	for _, b := range topOf(p, hottest) {
 		rows = append(rows, []string{percent(b.Executed(), k.Instructions), fmt.Sprint(b.Executions),
