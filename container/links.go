@@ -108,7 +108,7 @@ func (l *links) readStaticRelocations() error {
 		isData[uint32(s.index)] = true
 	}
 	for _, s := range l.host.sections {
-		if elf.SectionType(s.Type) != elf.SHT_RELA || !isData[s.Info] || l.symbols[int(s.Link)] == nil {
+		if elf.SectionType(s.Type) != elf.SHT_RELA || !isData[s.Info] || l.symbols[int(s.Link)] == nil { //nolint:misspell // An ELF name.
 			continue
 		}
 		rows, err := table[elf.Rela64](l.host.at, "a relocation table", s.Off, s.Size/relocationSize)
@@ -125,7 +125,7 @@ func (l *links) readStaticRelocations() error {
 // readDynamicRelocations goes by the dynamic segment, which a file without sections has too.
 func (l *links) readDynamicRelocations(symbols []elf.Sym64) error {
 	tags := l.host.dynamic()
-	at := l.host.dynamicTable(tags, elf.DT_RELA, elf.DT_RELASZ)
+	at := l.host.dynamicTable(tags, elf.DT_RELA, elf.DT_RELASZ) //nolint:misspell // An ELF name.
 	rows, err := table[elf.Rela64](at, "the dynamic relocations", 0, uint64(at.size/relocationSize))
 	if err != nil {
 		return err

@@ -61,7 +61,7 @@ func (p *parser) parseComment(comment string) error {
 }
 
 var (
-	spacedEquals = regexp.MustCompile(`\s*=\s*`)
+	spacedEquals = strings.NewReplacer(" = ", "=", " =", "=", "= ", "=")
 	markerName   = regexp.MustCompile(`^\w+$`)
 	markerKeys   = map[string][]string{siteMarker: {"name", "dir", "offset"}, labelMarker: {"name", "mode"}}
 )
@@ -69,7 +69,7 @@ var (
 func (p *parser) parseMarker(marker, text string) error {
 	values := map[string]string{"dir": "forward", "offset": "0", "mode": "0"}
 	var given []string
-	for _, field := range strings.Fields(spacedEquals.ReplaceAllString(text, "=")) {
+	for _, field := range strings.Fields(spacedEquals.Replace(strings.Join(strings.Fields(text), " "))) {
 		key, value, _ := strings.Cut(field, "=")
 		if key = strings.ToLower(key); !slices.Contains(markerKeys[marker], key) || slices.Contains(given, key) {
 			return fmt.Errorf("unexpected %q: it takes %s=, each once", field, strings.Join(markerKeys[marker], "=, "))

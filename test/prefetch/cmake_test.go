@@ -26,6 +26,8 @@ func must[T any](value T, err error) T {
 func run(t *testing.T, status int, program string, args ...string) string {
 	t.Helper()
 	command := exec.Command(program, args...)
+	// ROCm 6 cannot read the newer header that clang 22 writes by default.
+	command.Env = append(os.Environ(), "COMPRESSED_BUNDLE_FORMAT_VERSION=2")
 	output, err := command.CombinedOutput()
 	if command.ProcessState.ExitCode() != status {
 		t.Fatalf("%s: %v, want status %d\n%s", command, err, status, output)
@@ -62,7 +64,7 @@ func configure(t *testing.T, generator, second string, definitions ...string) pr
 	return p
 }
 
-func (p project) make() string { return run(p.T, 0, "cmake", "--build", p.build) }
+func (p project) make() { run(p.T, 0, "cmake", "--build", p.build) }
 
 func (p project) patch(status int, flags ...string) string {
 	p.Helper()
@@ -151,6 +153,12 @@ func TestCMakeProjectIsPatchedInBothForms(t *testing.T) {
 			p.wantIdle(products, func() { p.patch(0) })
 			if shown := run(t, 0, testkit.Wavegraft(t), "prefetch", "--show", p.app); strings.Count(shown, " lines 0x") != 4 {
 				t.Errorf("--show printed\n%s", shown)
+			}
+			// HIP 6.3 finds no code in a program whose path holds a space.
+			app := t.TempDir() + "/app"
+			run(t, 0, "cp", p.app, app)
+			for _, gpu := range []string{"gfx1200", "gfx1201"} {
+				wantText(t, run(t, 0, testkit.Wavegraft(t), "run", "--gpu", gpu, "-o", t.TempDir()+"/results", "--", app), "PASSED")
 			}
 			if c.preLink {
 				run(t, 0, "touch", p.source+"/kernels.cpp")
