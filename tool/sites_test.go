@@ -201,3 +201,10 @@ func TestLLVMFindsTheSourceOfMovedCode(t *testing.T) {
 		t.Errorf("found %d of the instructions", found)
 	}
 }
+
+func TestTheExampleCountsEachStoringLane(t *testing.T) {
+	l, example := launch{must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource)))(t), 100, 128}, storingLanes{new(uint64)}
+	if l.aheadOfTime(t, example); *example.total != 100 {
+		t.Errorf("100 work-items stored, and %d were counted", *example.total)
+	}
+}
