@@ -1,6 +1,7 @@
 package rewrite
 
 import (
+	"slices"
 	"sort"
 
 	"github.com/wavegraft/wavegraft/codeobj"
@@ -63,7 +64,13 @@ func newPool(p *Plan) *pool {
 	result.scalar = extent{original: graph.SGPRs, used: graph.SGPRs, most: gpu.SGPRs}
 	result.vector = extent{used: graph.VGPRs}
 
+	waves := gpu.Occupancy(result.was)
 	launches := gpu.MaxVGPRs(descriptor.Lanes(), p.Kernel.Metadata.MaxGroupSize, descriptor.WGPMode())
+	if p.synchronisesGrid() {
+		launches = min(launches, gpu.VGPRsForOccupancy(descriptor.Lanes(), waves))
+		result.allow(waves)
+		result.scalar.most = result.scalar.free
+	}
 	result.vector.most = largest(max(granted.VGPRs, graph.VGPRs), maxVGPRs, func(n int) bool {
 		return gpu.VectorRegisters(n, result.agprs) <= launches
 	})
@@ -72,7 +79,7 @@ func newPool(p *Plan) *pool {
 			return gpu.VectorRegisters(result.vector.most, n) <= launches
 		}) - result.agprs
 	}
-	result.allow(gpu.Occupancy(result.was))
+	result.allow(waves)
 
 	result.spillBase = (int(max(descriptor.ScratchSize, uint32(p.Kernel.Metadata.Scratch))) + 3) &^ 3
 	if hasDynamicStack(p.Kernel) {
@@ -96,6 +103,15 @@ func (p *pool) giveUpWave() bool {
 	}
 	p.allow(p.waves - 1)
 	return true
+}
+
+// synchronisesGrid reports whether the kernel may wait for all its groups. The program then
+// launches as many as the original's occupancy lets it, and any fewer resident would hang.
+func (p *Plan) synchronisesGrid() bool {
+	return slices.ContainsFunc(p.Kernel.Metadata.Args, func(arg codeobj.Arg) bool { return arg.Kind == "hidden_multigrid_sync_arg" }) ||
+		slices.ContainsFunc(p.Graph.Blocks, func(block *flow.Block) bool {
+			return slices.ContainsFunc(block.Insts, func(inst flow.Inst) bool { return inst.Is(isa.GWS) })
+		})
 }
 
 func hasDynamicStack(kernel *codeobj.Kernel) bool {

@@ -7,8 +7,8 @@ import (
 	"github.com/wavegraft/wavegraft/verify"
 )
 
-// checkRewritten returns an error if a rewritten kernel breaks a rule of the hardware that
-// the original keeps. Hand-written code may rely on more than the rules allow.
+// checkRewritten returns an error if a rewritten kernel breaks a rule of the hardware more
+// often than the original does. Hand-written code may rely on more than the rules allow.
 func checkRewritten(original, rewritten *codeobj.Object, name string) error {
 	findings, err := verify.Kernel(rewritten, rewritten.Kernel(name))
 	if err != nil || len(findings) == 0 {
@@ -18,12 +18,12 @@ func checkRewritten(original, rewritten *codeobj.Object, name string) error {
 	if err != nil {
 		return err
 	}
-	excused := map[verify.Rule]bool{}
+	excused := map[verify.Rule]int{}
 	for _, finding := range inherited {
-		excused[finding.Rule] = true
+		excused[finding.Rule]++
 	}
 	for _, finding := range findings {
-		if !excused[finding.Rule] {
+		if excused[finding.Rule]--; excused[finding.Rule] < 0 {
 			return fmt.Errorf("the rewritten code would not be legal: %v", finding)
 		}
 	}

@@ -122,6 +122,24 @@ func TestHandWrittenCodeKeepsWorking(t *testing.T) {
 	}
 }
 
+func TestAKernelThatSynchronisesItsGridKeepsItsOccupancy(t *testing.T) {
+	// 24 VGPRs are the most at full occupancy, and the probes want more.
+	s := shape{target: "gfx908", lanes: 64, sgprs: 40, vgprs: 24, group: 64, statements: 4}
+	source := randomKernel(s, gfx908(t), 1)
+	for _, cooperative := range []bool{false, true} {
+		if cooperative {
+			source = strings.Replace(source, "global}]", "global}, {.size: 8, .offset: 8, .value_kind: hidden_multigrid_sync_arg}]", 1)
+			source = strings.NewReplacer("kernarg_size 8", "kernarg_size 16", "segment_size: 8", "segment_size: 16").Replace(source)
+		}
+		l := launch{must(codeobj.Parse(testkit.Assemble(t, s.target, source)))(t), 128, s.group}
+		got := l.grafted(t, stress.Tool{})
+		wantSame(t, got, l.run(t, nil))
+		if occupancy := got.result.Cost.Occupancy; (occupancy.After == occupancy.Before) != cooperative {
+			t.Errorf("cooperative %v: occupancy %+v", cooperative, occupancy)
+		}
+	}
+}
+
 func TestCallsIntoAnotherObjectRunAndAreReported(t *testing.T) {
 	caller := handWritten(t, "s_load_dwordx2 s[4:5], s[0:1], 0x400; s_waitcnt 0; s_swappc_b64 s[30:31], s[4:5]", "").object
 	library := handWritten(t, "", leaf).object
