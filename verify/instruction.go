@@ -54,6 +54,9 @@ func (b *body) checkInstructions(u *usage) {
 			if (scalars > 1 || scalars == 1 && inst.Size() > 4) && op != isa.VDual {
 				b.checkBus(i, g)
 			}
+			if scalars > 0 {
+				b.checkVectorSources(i)
+			}
 			if g.shiftBug && isShift64(op) && inst.Operand(isa.Src0).Reg.File == isa.Vector && inst.Operand(isa.Src0).Reg.Index%8 == 7 {
 				u.shifts = append(u.shifts, b.inst(i))
 			}
@@ -109,6 +112,20 @@ func (b *body) checkBus(i int, g generation) {
 	}
 	if values > most {
 		b.reportAt(i, Operand, "reads %d scalar registers and literals, but the constant bus carries %d", values, most)
+	}
+}
+
+// checkVectorSources finds scalar registers in the places that have room for one but take only VGPRs.
+func (b *body) checkVectorSources(i int) {
+	switch inst := &b.nodes[i].Inst; inst.Op() {
+	case isa.VReadlaneB32, isa.VReadfirstlaneB32, isa.VPermlane16B32, isa.VPermlanex16B32:
+		if inst.Operand(isa.Src0).Reg.File == isa.Scalar {
+			b.reportAt(i, Operand, "its first source must be a VGPR")
+		}
+	default:
+		if inst.Is(isa.Matrix) && (inst.Operand(isa.Src0).Reg.File == isa.Scalar || inst.Operand(isa.Src1).Reg.File == isa.Scalar) {
+			b.reportAt(i, Operand, "the matrices that it multiplies must lie in vector registers")
+		}
 	}
 }
 
