@@ -18,7 +18,7 @@ func fallsThrough(inst isa.Inst) bool {
 // Calls arrive at the labels in entries.
 func (b *Builder) mendHazards(id target.ID, entries []Label) {
 	nodes, itemOf := b.nodes(entries)
-	needs := hazard.Analyse(hazard.For(b.set, id), nodes)
+	needs := hazard.Mend(hazard.For(b.set, id), nodes)
 	additions := make([]addition, len(needs))
 	for i, need := range needs {
 		at := itemOf[need.Before]

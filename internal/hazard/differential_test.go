@@ -35,8 +35,8 @@ func hazards(findings []randomcode.Finding) []randomcode.Finding {
 	return slices.DeleteFunc(slices.Clone(findings), func(f randomcode.Finding) bool { return f.Wait })
 }
 
-func mend(r *hazard.Rules, f *randomcode.Function) *randomcode.Function {
-	for _, need := range hazard.Analyse(r, f.Nodes) {
+func mend(f *randomcode.Function, needs []hazard.Need) *randomcode.Function {
+	for _, need := range needs {
 		if need.AheadOfLabels {
 			f.After[need.Before-1] = append(f.After[need.Before-1], need.Insert...)
 		} else {
@@ -50,7 +50,12 @@ func TestMendedCodeIsClean(t *testing.T) {
 	forTargets(t, 24, true, func(t *testing.T, g *randomcode.Generator, functions []*randomcode.Function) {
 		rules := hazard.For(g.Set, g.ID)
 		for i, f := range functions {
-			functions[i] = mend(rules, f)
+			needs := hazard.Analyse(rules, f.Nodes)
+			if i%2 == 0 { // Mend must be enough even where it wrongly expects a caller
+				f.Nodes[0].Entry = hazard.FunctionEntry
+				needs = hazard.Mend(rules, f.Nodes)
+			}
+			functions[i] = mend(f, needs)
 		}
 		for i, findings := range g.Judge(t, functions) {
 			if found := hazards(findings); len(found) > 0 {
@@ -121,7 +126,7 @@ func TestMissingAsksForNoMoreThanAnalyse(t *testing.T) {
 		rules := hazard.For(g.Set, g.ID)
 		for _, f := range functions {
 			var before []isa.Inst
-			mended := mend(rules, f)
+			mended := mend(f, hazard.Analyse(rules, f.Nodes))
 			for i, node := range mended.Nodes {
 				if states, rule := rules.Missing(before, node.Inst); states > 0 {
 					t.Errorf("node %d lacks %d states: %s\n%v", i, states, rule, mended)

@@ -1,8 +1,8 @@
 // Package hazard knows which instructions must keep their distance, because the hardware does not
 // interlock them, and what to put between them.
 //
-// The rules are those that LLVM 22 applies. The rewriter inserts what [Analyse] asks for, the verifier
-// reports it, and the emulator stops at what [Rules.Missing] finds.
+// The rules are those that LLVM 22 applies. The rewriter inserts what [Mend] asks for, the verifier
+// reports what [Analyse] does, and the emulator stops at what [Rules.Missing] finds.
 package hazard
 
 import (
@@ -119,7 +119,13 @@ func (r *Rules) Missing(before []isa.Inst, next isa.Inst) (states int, rule stri
 
 // Analyse returns what must be inserted into a function to free it of hazards, in the order of insertion.
 // It does not look into the functions that are called.
-func Analyse(r *Rules, code []Node) []Need {
+func Analyse(r *Rules, code []Node) []Need { return analyse(r, code, false) }
+
+// Mend is Analyse for code that is still to be laid out. What LLVM asks for on gfx12 depends on the order
+// in which it meets the blocks, and Mend asks for enough to satisfy it in any.
+func Mend(r *Rules, code []Node) []Need { return analyse(r, code, true) }
+
+func analyse(r *Rules, code []Node, anyOrder bool) []Need {
 	if len(code) == 0 {
 		return nil
 	}
@@ -138,6 +144,7 @@ func Analyse(r *Rules, code []Node) []Need {
 		a.keepDistances()
 	}
 	if r.sgprReads {
+		a.anyOrder = anyOrder
 		a.guardSGPRReads()
 	}
 	needs := a.needs
@@ -159,6 +166,7 @@ type analysis struct {
 	code     []Node
 	steps    []step // one for each node
 	present  kind   // all kinds in the code
+	anyOrder bool   // see Mend
 	hardware bool   // leave out what only LLVM asks for
 	active   []*distanceRule
 	reach    int // of the active rules

@@ -64,7 +64,7 @@ func (a *analysis) solveSGPRs() []sgprState {
 		out[b] = state
 		for _, next := range blocks[b].Next {
 			merged := state
-			if blocks[next].Preds > 1 || a.code[blocks[next].First].Entry != 0 || next <= b {
+			if a.anyOrder || blocks[next].Preds > 1 || a.code[blocks[next].First].Entry != 0 || next <= b {
 				merged = merged.with(in[next])
 			}
 			if merged != in[next] && !listed[next] {
@@ -130,12 +130,17 @@ func (a *analysis) readSGPRs(s *step, state *sgprState, jumps bool) (owed depctr
 			}
 		case access.Reg.Overlaps(isa.VCC):
 			if s.is(salu) && state.vcc&vaVCC != 0 { // the hardware waits for the VALU
-				state.vcc = 0
+				if state.vcc &^= vaVCC; !a.anyOrder {
+					state.vcc = 0
+				}
 			}
 			owed |= state.vcc
 		default:
+			// It waits for the VALU's other writes too, but LLVM knows that only once it has met a read of this pair.
 			if s.is(salu) {
-				state.valu = sgprs{}
+				if state.valu = state.valu.without(set); !a.anyOrder {
+					state.valu = sgprs{}
+				}
 			}
 			if state.salu.meets(set) {
 				owed |= saSDst
