@@ -267,6 +267,26 @@ func TestWritersRefuseWhatCannotWork(t *testing.T) {
 	}
 }
 
+func BenchmarkExtend(b *testing.B) {
+	o := parse(b, shipped(b, testkit.RocSPARSE(b), "gfx908"))
+	start := o.Functions[0].Address
+	g := &codeobj.Graft{Text: o.Code(start)}
+	for _, f := range o.Functions {
+		for _, row := range o.Lines(f.Address, f.Address+f.Size) {
+			g.Lines = append(g.Lines, codeobj.LineRow{Address: row.Address - start, Line: row.Line})
+		}
+		g.Functions = append(g.Functions, codeobj.Function{Name: f.Name, Address: f.Address - start, Size: f.Size})
+	}
+	for _, k := range o.Kernels {
+		g.Kernels = append(g.Kernels, codeobj.GraftKernel{Name: k.Name, Entry: k.Entry - start, Descriptor: k.Descriptor, Metadata: k.Metadata})
+	}
+	for b.Loop() {
+		if _, _, err := o.Extend(g); err != nil {
+			b.Fatal(err)
+		}
+	}
+}
+
 func BenchmarkStandalone(b *testing.B) {
 	o := parse(b, shipped(b, testkit.RocSPARSE(b), "gfx908"))
 	g := copiesOf(o, o.Kernels[0])

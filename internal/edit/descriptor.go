@@ -102,21 +102,28 @@ func (p *printer) registerDirectives(b *body) {
 	} else {
 		p.directive("next_free_vgpr", vector)
 	}
+	named := usageOf(b.graph)
 	if gpu.FixedSGPRs {
-		p.directive("next_free_sgpr", b.graph.SGPRs)
+		p.directive("next_free_sgpr", named.SGPRs)
 		return
 	}
-	// The assembler adds a pair for VCC, one below it where xnack may be on, and one for flat scratch.
-	extras, flatScratch := 2, 0
-	if gpu.ArchitectedScratch || usesFlatScratch(b.graph) {
-		extras, flatScratch = 6, 1
-	} else if gpu.HasXNACK && p.obj.Target.XNACK != target.Off {
-		extras = 4
+	scalar := countFor(k.Metadata.SGPRs, grant.SGPRs, sgprGranule) - reservedSGPRs(p.obj.Target, named)
+	p.directive("next_free_sgpr", min(max(scalar, named.SGPRs), gpu.SGPRs))
+	if !gpu.ArchitectedScratch && !named.flatScratch {
+		p.directive("reserve_flat_scratch", 0)
 	}
-	p.directive("next_free_sgpr", min(max(countFor(k.Metadata.SGPRs, grant.SGPRs, sgprGranule)-extras, b.graph.SGPRs), gpu.SGPRs))
-	if !gpu.ArchitectedScratch {
-		p.directive("reserve_flat_scratch", flatScratch)
+}
+
+// reservedSGPRs returns what the assembler adds to the printed count: a pair for VCC, one more
+// where xnack may be on, and a third for flat scratch.
+func reservedSGPRs(id target.ID, named usage) int {
+	switch {
+	case id.Processor.ArchitectedScratch || named.flatScratch:
+		return 6
+	case id.Processor.HasXNACK && id.XNACK != target.Off:
+		return 4
 	}
+	return 2
 }
 
 const sgprGranule = 8

@@ -5,7 +5,6 @@ import (
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/flow"
-	"github.com/wavegraft/wavegraft/isa"
 	"github.com/wavegraft/wavegraft/target"
 )
 
@@ -17,23 +16,16 @@ func fit(k *codeobj.GraftKernel, old *codeobj.Kernel, draft *codeobj.Object) (no
 	if err != nil {
 		return nil, err
 	}
-	used := codeobj.Registers{VGPRs: graph.VGPRs, AGPRs: graph.AGPRs, SGPRs: graph.SGPRs + extraSGPRs(draft.Target, graph)}
+	named := usageOf(graph)
+	used := named.needs(draft.Target)
+	keepOldSGPRs(draft.Target, d, old.Descriptor, named)
+	stated := d.Registers(gpu)
+	wanted := codeobj.Registers{VGPRs: max(used.VGPRs, stated.VGPRs), AGPRs: max(used.AGPRs, k.Metadata.AGPRs), SGPRs: max(used.SGPRs, stated.SGPRs)}
 	for _, input := range d.Inputs(gpu) {
-		used.SGPRs = max(used.SGPRs, input.First+input.Count+extraSGPRs(draft.Target, graph))
+		wanted.SGPRs = max(wanted.SGPRs, input.First+input.Count)
 	}
-	if gpu.FixedSGPRs {
-		used.SGPRs = graph.SGPRs
-	}
-	// For "xnack any" the assembler sets two SGPRs aside that older compilers did not.
-	if stated, had := d.Registers(gpu), old.Descriptor.Registers(gpu); gpu.HasXNACK && draft.Target.XNACK == target.Any &&
-		used.SGPRs <= had.SGPRs && had.SGPRs < stated.SGPRs && stated.SGPRs == int(roundUp(uint64(graph.SGPRs+4), sgprGranule)) {
-		stated.SGPRs = had.SGPRs
-		_ = d.SetRegisters(gpu, stated) // cannot fail: it asks for less than is granted
-	}
-	if stated := d.Registers(gpu); used.VGPRs > stated.VGPRs || used.AGPRs > stated.AGPRs || used.SGPRs > stated.SGPRs {
-		if err := d.SetRegisters(gpu, codeobj.Registers{
-			VGPRs: max(used.VGPRs, stated.VGPRs), AGPRs: max(used.AGPRs, k.Metadata.AGPRs), SGPRs: max(used.SGPRs, stated.SGPRs),
-		}); err != nil {
+	if wanted.VGPRs > stated.VGPRs || used.AGPRs > stated.AGPRs || wanted.SGPRs > stated.SGPRs {
+		if err := d.SetRegisters(gpu, wanted); err != nil {
 			return nil, err
 		}
 		notes = append(notes, fmt.Sprintf("%s uses more registers than its descriptor states, so it now grants %s", k.Name, describe(d.Registers(gpu), used)))
@@ -53,28 +45,14 @@ func describe(grant, used codeobj.Registers) string {
 	return fmt.Sprintf("%d VGPRs and %d SGPRs", grant.VGPRs, grant.SGPRs)
 }
 
-func usesFlatScratch(graph *flow.Graph) bool {
-	for _, block := range graph.Blocks {
-		for _, inst := range block.Insts {
-			if dst := inst.Operand(isa.SDst); dst.Kind == isa.Register && dst.Reg.Overlaps(isa.FlatScratch) {
-				return true
-			}
-		}
+// keepOldSGPRs takes back the block of SGPRs that the assembler adds only because it sets a pair
+// aside for VCC or for xnack where the kernel's compiler did not.
+func keepOldSGPRs(id target.ID, d *codeobj.Descriptor, old codeobj.Descriptor, named usage) {
+	stated, had := d.Registers(id.Processor), old.Registers(id.Processor).SGPRs
+	if named.needs(id).SGPRs <= had && had < named.SGPRs+reservedSGPRs(id, named) && stated.SGPRs == had+sgprGranule {
+		stated.SGPRs = had
+		_ = d.SetRegisters(id.Processor, stated) // cannot fail: it asks for less than is granted
 	}
-	return false
-}
-
-// extraSGPRs returns how many SGPRs at the top of the grant stand for named registers.
-func extraSGPRs(id target.ID, graph *flow.Graph) int {
-	switch {
-	case id.Processor.ArchitectedScratch || usesFlatScratch(graph):
-		return 6
-	case id.XNACK == target.On:
-		return 4
-	case graph.Named.Has(isa.VCCLo) || graph.Named.Has(isa.VCCHi):
-		return 2
-	}
-	return 0
 }
 
 // follow changes metadata as the descriptor changed. What the edit left alone keeps its value.
