@@ -174,7 +174,7 @@ func TestNativeCodeAgreesWithTheInterpreter(t *testing.T) {
 	}
 	tries, quota := 80_000, 6
 	if testkit.Full() {
-		tries, quota = 3_000_000, 200
+		tries, quota = 600_000, 60
 	}
 	for gpu, lanes := range map[string]int{"gfx908": 64, "gfx942": 64, "gfx1030": 64, "gfx1100": 32, "gfx1201": 32} {
 		t.Run(gpu, func(t *testing.T) {

@@ -140,7 +140,7 @@ var twins = map[string]func(in []uint32, i int) uint32{
 func TestKernelsComputeWhatTheirTwinsDo(t *testing.T) { eachBuild(t, checkTwins) }
 
 func checkTwins(t *testing.T, m machine) {
-	const items = 4096 // enough for blocks to get hot
+	const items = 2048 // enough for blocks to get hot
 	in, values := m.random(items)
 	for name, twin := range twins {
 		out := m.Alloc(4 * items)

@@ -208,7 +208,7 @@ const (
 
 	vload, vstore, vbroadcast, vbroadcastFrom = pF3 | map0F | 0x6f, pF3 | map0F | 0x7f, op6638 | 0x58, op6638 | 0x7c
 	vgather, vscatter, vpermd, vpermi2d       = op6638 | 0x90, op6638 | 0xa0, op6638 | 0x36, op6638 | 0x76
-	vadd, vsub, vmul, vaddq                   = op66 | 0xfe, op66 | 0xfa, op6638 | 0x40, w1 | op66 | 0xd4
+	vadd, vsub, vmul                          = op66 | 0xfe, op66 | 0xfa, op6638 | 0x40
 	vmulWide, vmulWideSigned                  = w1 | op66 | 0xf4, w1 | op6638 | 0x28
 	vand, vor, vxor, vternary, vblend         = op66 | 0xdb, op66 | 0xeb, op66 | 0xef, op663A | 0x25, op6638 | 0x64
 	vshl, vshr, vsar, vshiftImmediate         = op6638 | 0x47, op6638 | 0x45, op6638 | 0x46, op66 | 0x72
