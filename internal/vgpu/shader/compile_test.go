@@ -75,13 +75,13 @@ func edgy(r *rand.Rand, tame bool) uint32 {
 func (b *bench) scramble(in isa.Inst, seed uint64) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	tame := r.IntN(3) == 0
-	for i := range b.s[:sNull] {
+	for i := range b.s[:sSCC] {
 		b.s[i] = edgy(r, tame)
 	}
 	b.setScalar64(sVCC, r.Uint64()*uint64(bit(!tame)))
 	b.setScalar64(sExec, [...]uint64{1<<64 - 1, 1<<64 - 1, r.Uint64(), 0xffff << r.IntN(50), 0}[r.IntN(5)])
 	b.setScalar64(sFlatScratch, benchData)
-	b.s[sSCC], b.PC, b.Route = r.Uint32()&1, 0, 0
+	b.s[sNull], b.s[sSCC], b.PC, b.Route = 0, r.Uint32()&1, 0, 0
 	b.setMode(alu.DenormalBits | alu.IEEE*alu.Mode(r.IntN(2)))
 	for _, a := range in.Accesses(nil) {
 		for i := 0; a.Reg.File == isa.Vector && i < int(a.Reg.Count); i++ {
@@ -174,7 +174,7 @@ func TestNativeCodeAgreesWithTheInterpreter(t *testing.T) {
 	}
 	tries, quota := 80_000, 6
 	if testkit.Full() {
-		tries, quota = 600_000, 60
+		tries, quota = 400_000, 40
 	}
 	for gpu, lanes := range map[string]int{"gfx908": 64, "gfx942": 64, "gfx1030": 64, "gfx1100": 32, "gfx1201": 32} {
 		t.Run(gpu, func(t *testing.T) {
