@@ -25,7 +25,11 @@ func (b *body) checkHazards() {
 		case need.States > 1:
 			what = fmt.Sprintf("%d more wait states", need.States)
 		}
-		b.reportAt(node, WaitState, "needs %s %s it: %s%s", what, where, need.Rule, b.see(need.Cause))
+		rule := WaitState
+		if need.LLVMOnly {
+			rule = Padding
+		}
+		b.reportAt(node, rule, "needs %s %s it: %s%s", what, where, need.Rule, b.see(need.Cause))
 	}
 }
 

@@ -33,12 +33,13 @@ const (
 	Sequence   Rule = "sequence"   // instructions that belong together are apart
 	WaitState  Rule = "wait-state" // two instructions are too close
 	Wait       Rule = "wait"       // a register is used while an operation on it is in flight
+	Padding    Rule = "padding"    // LLVM would add wait states here that AMD's manuals do not ask for
 	Drain      Rule = "drain"      // LLVM would wait for all operations here; hand-written code may know better
 )
 
 // Rules lists every rule.
 func Rules() []Rule {
-	return []Rule{Descriptor, Metadata, Registers, GroupSize, Alignment, Decode, Branch, Operand, Sequence, WaitState, Wait, Drain}
+	return []Rule{Descriptor, Metadata, Registers, GroupSize, Alignment, Decode, Branch, Operand, Sequence, WaitState, Wait, Padding, Drain}
 }
 
 // Finding is one broken rule. Its strings may come from the file and hold any bytes.

@@ -122,6 +122,8 @@ func TestKernelsThatContradictThemselves(t *testing.T) {
 		{"v_mov_b32 v5, 0", ".long 0x7e000402", `v_readfirstlane_b32 s0, s2.*must be a VGPR \[operand\]`},
 		{"v_mov_b32 v5, 0", ".long 0x00000202", `v_cndmask_b32_e32 v0, s2, v1, vcc: reads 2 .*carries 1 \[operand\]`},
 		{"v_mov_b32 v5, 0", ".long 0x000002ff, 1000", `v_cndmask_b32_e32 v0, 0x3e8, v1, vcc: reads 2 .*\[operand\]`},
+		{"v5, 0", "v5, 0\nv_mov_b32_dpp v4, v5 row_shr:1", `2 more wait states .*see v_mov_b32 .*\[wait-state\]`},
+		{"v5, 0", "v5, 0\nv_mov_b32_dpp v5, v4 row_shr:1", `2 more wait states .*\[padding\]`},
 		{"v3, v[0:1]", "v7, v[0:1]", `64-bit shift.*\[operand\]`},
 		{"  s_waitcnt 0\n  v_mov_b32 v5, 0", "v_mov_b32 v5, s2", `callee at .*s\[2:3\] is still in flight \(see s_load_dwordx2 .*\[wait\]`},
 		{"s_endpgm", "s_cbranch_scc0 20\ns_endpgm", `\[branch\]`},

@@ -208,9 +208,15 @@ func (q *query) found(i int, p path) {
 		}
 		states = q.rule.states(q.pair)
 	}
-	if states -= p.distance; states > q.need.States || states > 0 && q.need.Precaution {
-		q.need.States, q.need.Rule, q.need.Cause, q.need.Precaution = max(states, q.need.States), q.rule.name, i, false
+	if states -= p.distance; states <= 0 {
+		return
 	}
+	// The weightiest reason is the one to name.
+	need, llvmOnly := q.need, q.rule.llvmOnly
+	if need.States == 0 || need.Precaution || need.LLVMOnly && !llvmOnly || need.LLVMOnly == llvmOnly && states > need.States {
+		need.Rule, need.Cause, need.Precaution, need.LLVMOnly = q.rule.name, i, false, llvmOnly
+	}
+	need.States = max(need.States, states)
 }
 
 const (

@@ -91,10 +91,14 @@ var forwarding = []distanceRule{
 		on: vectorOperand, llvmOnly: true},
 	{name: "VALU writes an SGPR that a VALU reads", first: scalarResult, then: valu, reach: 2,
 		on: func(s *step, access isa.Access) bool {
+			return scalarInput(s, access) && access.Role != isa.Implicit && (access.Role != isa.Src2 || !s.is(readsMask))
+		}},
+	{name: "VALU writes a carry or lane mask that a VALU reads", first: scalarResult, then: valu, reach: 2, llvmOnly: true,
+		on: func(s *step, access isa.Access) bool {
 			return scalarInput(s, access) && (access.Role != isa.Implicit || access.Reg.Overlaps(isa.VCC))
 		},
 		related: func(p pair) bool {
-			return p.a.writes(p.first, p.Reg) || !p.a.hardware && p.Reg.Overlaps(isa.VCC) && p.a.writes(p.first, isa.VCC)
+			return p.a.writes(p.first, p.Reg) || p.Reg.Overlaps(isa.VCC) && p.a.writes(p.first, isa.VCC)
 		}},
 	{name: "VALU writes a VGPR that v_readlane reads", first: valu, then: readLane, reach: 1, on: vectorSource},
 	{name: "VALU writes EXEC before v_readlane or v_writelane", first: scalarResult, then: readLane | selectsLane, reach: 4, register: isa.Exec},

@@ -40,6 +40,8 @@ type Need struct {
 	States        int    // how many wait states Insert supplies, if it is only s_nop
 	Rule          string // the situation, as in "VALU writes an SGPR that a memory instruction reads"
 	Cause         int    // the earlier node that takes part, or -1 if that is not known
+	// LLVMOnly marks a need that comes from no rule in AMD's manuals. Hand-written code often does without.
+	LLVMOnly bool
 	// Precaution marks a need that no single path through the code has. LLVM may ask for it all the same,
 	// because it mixes up what it finds on several.
 	Precaution bool

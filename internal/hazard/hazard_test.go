@@ -55,7 +55,9 @@ func TestMissingCountsWaitStates(t *testing.T) {
 		{"gfx90a", "v_mfma_f32_32x32x2f32 v[0:15], v0, v1, v[0:15]; v_mov_b32 v0, v1", 19},
 		{"gfx90a", "v_rcp_f32 v1, v0; v_mov_b32 v2, v1", 0},
 		{"gfx942", "v_rcp_f32 v1, v0; v_mov_b32 v2, v1", 1},
-		{"gfx942", "v_pk_add_f16 v1, v0, v0; v_mov_b32 v2, v1", 0}, // only LLVM wants 1
+		{"gfx942", "v_pk_add_f16 v1, v0, v0; v_mov_b32 v2, v1", 0},                           // only LLVM wants 1
+		{"gfx942", "v_add_co_u32 v2, vcc, v0, v1; v_addc_co_u32_e64 v3, vcc, v3, 0, vcc", 0}, // only LLVM wants 2
+		{"gfx942", "v_cmp_eq_u32 vcc, v0, v1; v_mov_b32 v3, vcc_lo", 2},
 		{"gfx1030", "v_readlane_b32 s0, v0, 0; global_load_dword v1, v0, s[0:1]", 0},
 	} {
 		rules, functions := decode(t, judge.Kernel(t, c.target, strings.ReplaceAll(c.code, ";", "\n")))
