@@ -77,10 +77,10 @@ func (b *builder) decodeRun(start uint64) {
 	if start%4 != 0 {
 		code = nil
 	}
-	for goesOn := start == b.entry || !b.endsHere(start); goesOn && r.end < limit; {
+	for goesOn := start == b.entry || b.isOtherKernel(start) || !b.endsHere(start); goesOn && r.end < limit; {
 		decoded, err := b.decode(code[r.end-start:])
 		if err != nil {
-			if len(r.insts) == 0 || !mayNotReturn(r.insts[len(r.insts)-1]) {
+			if len(r.insts) == 0 || !mayNotReturn(r.insts[len(r.insts)-1]) && !b.endsHere(r.end) {
 				r.broken = &Error{r.end, err}
 			}
 			break

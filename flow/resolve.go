@@ -40,11 +40,11 @@ func (b *builder) resolve() {
 	}
 	// Only when nothing else is left to find is an unknown target known to stay unknown.
 	if b.grant != nil && len(b.queue) == 0 {
-		direct := map[uint64]bool{}
-		for _, target := range targets {
-			direct[target] = true
+		jumpedTo := map[uint64]bool{} // by long branches, which take no pointer
+		for block, target := range targets {
+			jumpedTo[target] = jumpedTo[target] || block.Exit == Jump
 		}
-		b.guessTargets(slices.DeleteFunc(taken, func(address uint64) bool { return direct[address] }))
+		b.guessTargets(slices.DeleteFunc(taken, func(address uint64) bool { return jumpedTo[address] }))
 	}
 }
 

@@ -136,9 +136,9 @@ func (m *mover) has(block *flow.Block, kind siteKind) bool {
 }
 
 // run emits the probes of one site, whose state the caller has set.
-func (m *mover) run(block *flow.Block, kind siteKind, index int) {
+func (m *mover) run(block *flow.Block, kind siteKind) {
 	for _, in := range m.plan.inBlock[block.Index] {
-		if in.kind == kind && in.index == index {
+		if in.kind == kind {
 			in.probe(&m.Builder)
 		}
 	}
@@ -180,7 +180,7 @@ func (m *mover) moveBlock(block, following *flow.Block) {
 	if block.Exit == flow.FallThrough || block.Exit == flow.Branch || block.Exit == flow.Call || block.Exit == flow.IndirectCall {
 		if block.Next != nil && m.has(block, next) {
 			m.site = site{state: m.live.AtStart(block.Next)}
-			m.run(block, next, 0)
+			m.run(block, next)
 		}
 		m.leadTo(block.Next, following)
 	}
@@ -198,7 +198,7 @@ func (m *mover) arrive(block *flow.Block, probes []insertion) {
 		m.add(wait.Inst)
 	}
 	m.site = site{state: m.stateAt(opening)}
-	m.run(block, called, 0)
+	m.run(block, called)
 }
 
 func openingWaits(block *flow.Block) int {
@@ -295,7 +295,7 @@ func (m *mover) leave(block *flow.Block) {
 	case flow.Jump:
 		if block.Target != nil && m.has(block, taken) {
 			m.site = site{state: m.live.AtStart(block.Target)}
-			m.run(block, taken, 0)
+			m.run(block, taken)
 		}
 		m.leadTo(block.Target, nil)
 	case flow.Branch:
@@ -303,7 +303,7 @@ func (m *mover) leave(block *flow.Block) {
 		if block.Target != nil && m.has(block, taken) {
 			m.site = site{state: m.live.AtStart(block.Target)}
 			to = m.detourFor(func() {
-				m.run(block, taken, 0)
+				m.run(block, taken)
 				m.leadTo(block.Target, nil)
 			})
 		}
