@@ -74,7 +74,9 @@ func (l *Listener) Accept() (*Conn, error) {
 		}
 		if peer, err := credentials(socket); err == nil && int(peer.Uid) == os.Geteuid() {
 			process, _ := os.FindProcess(int(peer.Pid)) // never fails on Linux
-			return &Conn{PID: int(peer.Pid), peer: process, socket: socket, reader: bufio.NewReaderSize(socket, 64<<10)}, nil
+			conn := &Conn{PID: int(peer.Pid), socket: socket, reader: bufio.NewReaderSize(socket, 64<<10)}
+			conn.peer.Store(process)
+			return conn, nil
 		}
 		_ = socket.Close()
 	}

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -37,7 +38,7 @@ type Handler interface {
 // Conn is the connection to the agent in one process.
 type Conn struct {
 	PID    int
-	peer   *os.Process // holds on to the process itself, whose number may be used again
+	peer   atomic.Pointer[os.Process] // holds on to the process itself, whose number may be used again
 	socket *net.UnixConn
 	reader *bufio.Reader
 	packet [packetSize]byte
@@ -45,7 +46,11 @@ type Conn struct {
 
 // Serve passes events to handler until the connection ends. A process that ends is no error.
 func (c *Conn) Serve(handler Handler) error {
-	defer c.socket.Close()
+	defer func() {
+		_ = c.socket.Close()
+		c.peer.Store(nil) // a run may see thousands of processes, and each of these holds a descriptor
+		c.reader = nil
+	}()
 	for {
 		event, err := c.receive()
 		if err == nil {
@@ -63,8 +68,12 @@ func (c *Conn) Serve(handler Handler) error {
 // HangUp makes Serve return once it has read what was sent. A process that still runs goes on unobserved.
 func (c *Conn) HangUp() { _ = c.socket.CloseRead() }
 
-// Signal sends a signal to the process, and reports whether it was still there. Signal 0 only asks.
-func (c *Conn) Signal(signal unix.Signal) bool { return c.peer.Signal(signal) == nil }
+// Signal sends a signal to the process, and reports whether it was still there and connected.
+// Signal 0 only asks.
+func (c *Conn) Signal(signal unix.Signal) bool {
+	peer := c.peer.Load()
+	return peer != nil && peer.Signal(signal) == nil
+}
 
 func (c *Conn) handle(handler Handler, event message) error {
 	done := message{kind: orderDone}

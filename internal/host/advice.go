@@ -20,7 +20,7 @@ func (s *session) advice(program *system.Program, failed bool) []string {
 		}
 	}
 	switch {
-	case !s.connected:
+	case len(s.byPID) == 0:
 		return []string{"no kernel was seen: " + s.whyNoRuntime(program)}
 	case launches == 0:
 		return []string{"no kernel was seen: the program started the GPU runtime but launched nothing; " +

@@ -55,6 +55,11 @@ func TestCountsAreExactUnderROCm6(t *testing.T) {
 	wantExact(t, "--gpu gfx1100", append([]string{"env", "LD_LIBRARY_PATH=" + testkit.ROCm6(t) + "/lib", client(t)}, words...)...)
 }
 
+func TestCountsAreExactOnAnAdverseGPU(t *testing.T) {
+	t.Parallel()
+	wantExact(t, "--seed 7", script(t, "launch step 100 launch work 2 wait")...)
+}
+
 func TestTwoGPUsAreSummed(t *testing.T) {
 	t.Parallel()
 	wantExact(t, "--gpus 2", script(t, "launch work 1 wait gpu 1 load "+module(t)+" launch work 2 wait")...).recorded("work", 3, true)

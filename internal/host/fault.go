@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/names"
+	"github.com/wavegraft/wavegraft/internal/report"
 	"github.com/wavegraft/wavegraft/internal/vgpu"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
 	"github.com/wavegraft/wavegraft/results"
@@ -30,19 +32,16 @@ func (s *session) faulted(fault vgpu.Fault) {
 			e.Detail = fmt.Sprintf("%s at %s: %s", e.Access, address, e.Detail)
 		}
 	}
-	running, _ := s.processes()
-	for _, p := range running {
-		if p.conn.PID != fault.PID {
-			continue
-		}
-		if object, address := p.locate(fault.PC); object != nil {
-			line, _ := object.UserLine(address)
-			e.Address, e.File, e.Line = address, line.File, line.Line
-		}
+	if p := s.process(fault.PID); p != nil {
+		address, line := p.source(fault.PC)
+		e.Address, e.File, e.Line = address, line.File, line.Line
 		time.AfterFunc(faultPatience, func() { p.conn.Signal(syscall.SIGKILL) })
 	}
 	if fault.PC != 0 {
 		e.Detail += "; " + describeWave(fault.Fault, cmp.Or(e.Address, fault.PC))
+	}
+	if e.Address != 0 && e.File == "" {
+		e.Detail += "; for the source line, build with -g"
 	}
 	s.fail(e)
 	s.markIncomplete("a GPU fault stopped a queue")
@@ -58,6 +57,38 @@ func describeWave(fault *shader.Fault, address uint64) string {
 		text += " (" + fault.Instruction + ")"
 	}
 	return text
+}
+
+// stopped says where most waves of a kernel stood when it was cut short, which shows where it hangs.
+func (s *session) stopped(kernel vgpu.Stopped) {
+	if kernel.Kernel == "" {
+		return
+	}
+	note := names.Short(kernel.Kernel, messageNameWidth) + " was still running"
+	if p := s.process(kernel.PID); p != nil && len(kernel.Waves) > 0 {
+		var busiest uint64
+		waves := make(map[uint64]uint64)
+		for _, wave := range kernel.Waves {
+			if waves[wave.PC]++; waves[wave.PC] > waves[busiest] {
+				busiest = wave.PC
+			}
+		}
+		address, line := p.source(busiest)
+		note += fmt.Sprintf(", with %d of %s at %#x", waves[busiest], report.Count(uint64(len(kernel.Waves)), "wave"), cmp.Or(address, busiest))
+		if line.File != "" {
+			note += fmt.Sprintf(" (%s:%d)", line.File, line.Line)
+		}
+	}
+	s.markIncomplete(note)
+}
+
+// source returns the original address and line of the instruction at pc, or zeros for what is not known.
+func (p *process) source(pc uint64) (address uint64, line codeobj.Line) {
+	object, address := p.locate(pc)
+	if object != nil {
+		line, _ = object.UserLine(address)
+	}
+	return address, line
 }
 
 // locate returns the code object and the original address of the instruction at pc, or nil.

@@ -228,4 +228,7 @@ func (p *process) ended() {
 		l.collect()
 	}
 	p.snapshots.release()
+	p.layout.Lock()
+	defer p.layout.Unlock()
+	p.loads = slices.DeleteFunc(p.loads, func(l *load) bool { return l.code == nil }) // nothing ran there
 }

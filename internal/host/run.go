@@ -50,6 +50,7 @@ type Options struct {
 
 	// These need the virtual GPU.
 	GPUs  int
+	Seed  uint64 // if not 0, the GPU takes the liberties that hardware may
 	Stats string // a file for the emulator's own counts
 
 	choice system.Choice
@@ -84,8 +85,8 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	if options.choice, err = options.Machine.Choose(options.GPU, program); err != nil {
 		return outcome, err
 	}
-	if !options.choice.Virtual && (options.Stats != "" || options.GPUs > 1) {
-		return outcome, errors.New("--stats and --gpus need a virtual GPU: name one, as in --gpu gfx908")
+	if !options.choice.Virtual && (options.Stats != "" || options.GPUs > 1 || options.Seed != 0) {
+		return outcome, errors.New("--stats, --gpus and --seed need a virtual GPU: name one, as in --gpu gfx908")
 	}
 	s := newSession(options)
 	output, err := s.chooseOutput()
@@ -232,9 +233,10 @@ func (s *session) hangUp() {
 		case <-time.After(drainTime): // one that connected at the last moment
 			running, _ := s.processes()
 			for _, p := range running {
-				if p.conn.HangUp(); p.conn.Signal(0) {
+				if p.conn.Signal(0) {
 					s.markIncomplete("a process that used the GPU was still running")
 				}
+				p.conn.HangUp()
 			}
 		}
 	}

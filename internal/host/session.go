@@ -31,9 +31,9 @@ type session struct {
 	results   *results.Results
 	codes     map[[sha256.Size]byte]*code
 	live      map[*process]bool
-	idle      chan struct{} // closed while no process is live
-	connected bool
-	libraries map[string]bool // that processes had loaded when they started their runtime
+	idle      chan struct{}    // closed while no process is live
+	byPID     map[int]*process // those that ended too: their kernels are stopped afterwards
+	libraries map[string]bool  // that processes had loaded when they started their runtime
 }
 
 // code is a code object that a kernel was launched from. Equal images share one, so a kernel is
@@ -50,6 +50,7 @@ func newSession(options *Options) *session {
 		results:   options.emptyResults(),
 		codes:     make(map[[sha256.Size]byte]*code),
 		live:      make(map[*process]bool),
+		byPID:     make(map[int]*process),
 		idle:      make(chan struct{}),
 		libraries: make(map[string]bool),
 	}
@@ -94,7 +95,7 @@ func (s *session) enter(p *process) {
 		if len(s.live) == 0 {
 			s.idle = make(chan struct{})
 		}
-		s.live[p], s.connected = true, true
+		s.live[p], s.byPID[p.conn.PID] = true, p
 	})
 }
 
@@ -111,6 +112,13 @@ func (s *session) processes() ([]*process, <-chan struct{}) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return slices.Collect(maps.Keys(s.live)), s.idle
+}
+
+// process returns the last one that had this id, or nil.
+func (s *session) process(pid int) *process {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.byPID[pid]
 }
 
 func (s *session) code(object *codeobj.Object) *code {

@@ -165,6 +165,24 @@ func TestTimeoutEndsAKernelThatNeverDoes(t *testing.T) {
 	run(t, "--tool blocks --timeout 500ms", script(t, "launch spin 1 wait")...).exits(124).says("--timeout of 500ms")
 }
 
+func TestAProgramThatIgnoresItsQueuesErrorIsEnded(t *testing.T) {
+	t.Parallel()
+	trapping := compileModule(t, "gfx908", `extern "C" __global__ void fail() { __builtin_trap(); }`)
+	run(t, "--tool blocks", client(t), "load", trapping, "ignore-errors", "queue", "launch", "fail", "1", "wait").
+		exits(137).says("trap in kernel fail", "kernel.hip:1")
+}
+
+func TestAHangingKernelIsTracedToItsSource(t *testing.T) {
+	t.Parallel()
+	hanging := compileModule(t, "gfx908", `extern "C" __global__ void hang(volatile unsigned *words) {
+		words[1] = 1;
+		for (;;) __builtin_amdgcn_s_sleep(100);
+	}`)
+	for _, flags := range []string{"", "--tool blocks"} {
+		run(t, flags, client(t), "load", hanging, "launch", "hang", "1", "begun", "kill").exits(137).says("hang was still running", "kernel.hip:3)")
+	}
+}
+
 func TestAChildThatOutlivesTheProgramIsAwaited(t *testing.T) {
 	t.Parallel()
 	child := strings.Join(script(t, "say ready read launch work 2 wait"), " ")

@@ -35,6 +35,8 @@ func (s *session) startVirtualGPU() (*virtualGPU, error) {
 		Shim:       library,
 		OnDispatch: g.stats.add,
 		OnFault:    s.faulted,
+		OnStopped:  s.stopped,
+		Seed:       s.options.Seed,
 	})
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(g.dir))

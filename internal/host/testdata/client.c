@@ -24,6 +24,7 @@ static int gpu_count;
 static hsa_region_t region;
 static hsa_executable_t executable;
 static hsa_queue_t *queue;
+static void (*on_error)(hsa_status_t, hsa_queue_t *, void *);
 static hsa_signal_t pending;
 static unsigned *words, expected, launches;
 
@@ -56,7 +57,7 @@ static void *allocate(size_t size) {
 static void new_queue(void) {
   enum { SMALLEST = 64 };
   if (queue) MUST(hsa_queue_destroy, queue);
-  MUST(hsa_queue_create, gpu, SMALLEST, HSA_QUEUE_TYPE_MULTI, NULL, NULL, 0, 0, &queue);
+  MUST(hsa_queue_create, gpu, SMALLEST, HSA_QUEUE_TYPE_MULTI, on_error, NULL, 0, 0, &queue);
 }
 
 static void start(void) {
@@ -128,6 +129,8 @@ static void announce(int signal) {
   (void)!write(STDOUT_FILENO, "signal\n", 7);
 }
 
+static void ignore(hsa_status_t status, hsa_queue_t *source, void *data) { (void)status, (void)source, (void)data; }
+
 static void fork_and_wait(void) {
   if (!fork()) _exit(0);
   wait(NULL);
@@ -144,8 +147,10 @@ int main(int argc, char **argv) {
     ON("unload") MUST(hsa_executable_destroy, executable);
     ON("launch") launch(arg[1], atoi(arg[2])), arg += 2;
     ON("wait") wait_for_gpu();
+    ON("begun") while (!__atomic_load_n(&words[1], __ATOMIC_ACQUIRE)) usleep(1000);
     ON("where") printf("%lx\n", find(*++arg));
     ON("queue") new_queue();
+    ON("ignore-errors") on_error = ignore;
     ON("gpu") gpu = gpus[atoi(*++arg)], new_queue();
     ON("restart") MUST(hsa_shut_down), start();
     ON("dlopen") dlopen(*++arg, RTLD_NOW);
