@@ -1,5 +1,7 @@
 package isa
 
+import "slices"
+
 // maxAccesses is room enough for the accesses of any instruction.
 const maxAccesses = 24
 
@@ -10,10 +12,41 @@ const maxAccesses = 24
 // what one stands for does: VCC for src_vccz. Those of an [Indexed] instruction, and of any vector
 // instruction after s_set_gpr_idx_on, are only the bases to which M0 is added.
 func (in Inst) Accesses(buf []Access) []Access {
+	e := in.entry
+	if e.irregular {
+		return in.irregularAccesses(buf)
+	}
+	start := len(buf)
+	for _, p := range e.operands {
+		switch r, _ := p.table.lookUp(&in.words, p.pos); {
+		case r.File == Special || r.Index == Null.Index && r.File == Scalar:
+			return in.irregularAccesses(buf[:start])
+		case r.File != 0:
+			buf = append(buf, Access{})
+			a := &buf[len(buf)-1] // filled in place, which spares a stalled copy
+			a.Reg, a.Role, a.Read, a.Write = r, p.role, p.is(reads), p.is(writes)
+		}
+	}
+	for i := range e.implicit { //nolint:staticcheck // for one or two, this beats a call of memmove
+		buf = append(buf, e.implicit[i])
+	}
+	return buf
+}
+
+func (l *layout) hasIrregularAccesses() bool {
+	switch l.encoding {
+	case VOPD, DS, SOPK, SDWA, DPP, VOP3DPP, MIMG:
+		return true
+	default:
+		return slices.ContainsFunc(l.operands, func(p *part) bool { return p.table == nil })
+	}
+}
+
+func (in *Inst) irregularAccesses(buf []Access) []Access {
 	if in.entry.op == VDual {
 		x, y := in.Halves()
-		buf = y.appendOperands(x.appendOperands(buf, true), true)
-		return in.appendUses(buf, x.entry.reads|y.entry.reads, 0)
+		buf = y.appendOperands(x.appendOperands(buf))
+		return in.entry.set.appendUses(buf, x.entry.reads|y.entry.reads, 0)
 	}
 	read, written := in.entry.reads, in.entry.writes
 	if in.entry.encoding == DS && in.field(GDS) != 0 {
@@ -27,7 +60,7 @@ func (in Inst) Accesses(buf []Access) []Access {
 	if in.entry.image != nil {
 		buf = in.appendUnstated(buf)
 	}
-	return in.appendUses(in.appendOperands(buf, true), read, written)
+	return in.entry.set.appendUses(in.appendOperands(buf), read, written)
 }
 
 func (in *Inst) namesFlatScratch() bool {
@@ -36,14 +69,10 @@ func (in *Inst) namesFlatScratch() bool {
 	return in.entry.set.setsFlatScratch && p != nil && p.kind == asHardwareRegister && in.number(p)&62 == lowHalf
 }
 
-func (in *Inst) appendOperands(buf []Access, resolveSpecial bool) []Access {
-	for i := range in.entry.all {
-		p := &in.entry.all[i]
-		if p.role == Implicit {
-			continue
-		}
+func (in *Inst) appendOperands(buf []Access) []Access {
+	for _, p := range in.entry.operands {
 		r, _ := in.register(p)
-		if r.File == Special && resolveSpecial {
+		if r.File == Special {
 			r = in.entry.set.behind(r)
 		}
 		if r.File != 0 && r != Null {
@@ -83,8 +112,7 @@ func (in *Inst) keepsResult() bool {
 	}
 }
 
-func (in *Inst) appendUses(buf []Access, read, written uses) []Access {
-	s := in.entry.set
+func (s *Set) appendUses(buf []Access, read, written uses) []Access {
 	registers := [...]*Reg{&s.laneMasks.exec, &s.laneMasks.vcc, &ExecLo, &Exec, &SCC, &M0, &Mode, &FlatScratch}
 	for i, rest := 0, read|written; rest != 0; i, rest = i+1, rest>>1 {
 		if rest&1 != 0 {

@@ -85,7 +85,7 @@ func (s *Set) Build(op Op, args ...Arg) (Inst, error) {
 	if !s.Has(op) {
 		return Inst{}, fmt.Errorf("%s has no %v", s.processor, op)
 	}
-	var r request
+	var r encoder
 	r.add(args)
 	return r.choose(s.byOp[op])
 }
@@ -93,14 +93,15 @@ func (s *Set) Build(op Op, args ...Arg) (Inst, error) {
 // With returns the instruction with some operands or fields changed, in the same encoding unless
 // another is named. Its size changes if it gains or loses a literal. For VOPD see [Set.Pair].
 func (in Inst) With(args ...Arg) (Inst, error) {
-	r := request{encoding: in.entry.encoding}
+	var r encoder
+	r.encoding = in.entry.encoding
 	r.copy(&in)
 	r.add(args)
 	if r.encoding == in.entry.encoding {
 		if r.fields&(1<<Ignored) == 0 {
 			r.values[Ignored] = in.ignoredBits()
 		}
-		if changed, problem := r.encode(in.entry, words{}); problem.reason == "" {
+		if changed, problem := r.encode(in.entry, 0); problem.reason == "" {
 			return changed, nil
 		}
 	}
@@ -133,19 +134,19 @@ func (p problem) String() string {
 }
 
 // choose takes the first entry that fits, or a later one of the same size that has every field given.
-func (r *request) choose(entries []*entry) (Inst, error) {
+func (c *encoder) choose(entries []*entry) (Inst, error) {
 	var best Inst
 	worst := problem{reason: "there is no such encoding"}
 	for _, e := range entries {
 		if best.entry != nil && e.size > best.entry.size {
 			break
 		}
-		if !r.allows(e.encoding) {
+		if !c.allows(e.encoding) {
 			continue
 		}
-		in, problem := r.encode(e, words{})
+		in, problem := c.encode(e, 0)
 		switch {
-		case problem.reason == "" && r.fields&^e.fields == 0:
+		case problem.reason == "" && c.fields&^e.fields == 0:
 			return in, nil
 		case problem.reason == "" && best.entry == nil:
 			best = in

@@ -128,6 +128,11 @@ func (in *Inst) measure() bool {
 	}
 	in.size = e.size
 	for _, p := range e.checked {
+		if p.table != nil {
+			if r, _ := p.table.lookUp(&in.words, p.pos); r.File != 0 && r.Index+r.Count <= numVGPRs {
+				continue
+			}
+		}
 		switch p.kind {
 		case asSelection:
 			if in.number(p) > selectDword {
@@ -150,6 +155,17 @@ func (in *Inst) measure() bool {
 	return true
 }
 
+func (l *layout) hasRoomForLiteral() bool {
+	switch l.encoding {
+	case SOP1, SOP2, SOPC, VOP1, VOP2, VOPC, VOPD:
+		return true
+	case VOP3, VOP3P:
+		return l.set.longLiterals && l.class&Matrix == 0
+	default:
+		return false
+	}
+}
+
 func (in *Inst) measureOperand(p *part) bool {
 	r, code := in.register(p)
 	switch {
@@ -159,7 +175,7 @@ func (in *Inst) measureOperand(p *part) bool {
 		return r.File == Scalar || r.File == Special || r.Index+r.Count <= numVGPRs
 	case code == literalCode:
 		in.size = in.entry.size + 4
-		return p.kind != asSdwaSource && in.entry.class&(SALU|VALU) != 0
+		return in.entry.hasRoomForLiteral() && (p.is(takesLiteral) || p.kind == asConstantK || in.entry.class&VALU != 0)
 	default:
 		return code == unused || isInline(code)
 	}

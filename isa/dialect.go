@@ -8,6 +8,9 @@ type dialect struct {
 	hasNull              bool
 	apertures            bool // src_shared_base and its like exist
 	zeroFlags, ldsDirect bool // so do src_vccz and src_execz, and src_lds_direct
+	longLiterals         bool // VOP3 can have a literal
+	plainDots            bool // dot products cannot select halves
+	nullWaits            bool // s_waitcnt_vscnt and its like take no register
 	flatOffsets          bool
 	scalarInputs         int // how many scalar values a vector instruction can read
 
@@ -42,15 +45,16 @@ func dialectOf(family target.Family) dialect {
 		d.rowShare, d.ldsDirect = "row_newbcast:", family >= target.GFX101
 	}
 	if family >= target.GFX101 {
-		d.hasNull, d.scalarInputs, d.lgkmcnt = true, 2, bitField{8, 6}
+		d.hasNull, d.longLiterals, d.scalarInputs, d.lgkmcnt = true, true, 2, bitField{8, 6}
 		d.waveShifts, d.rowShare, d.rowXMask = false, "row_share:", true
 		d.holdCount, d.setsFlatScratch = family >= target.GFX103, true
 	}
 	if family >= target.GFX11 {
 		d.m0Code, d.byteMessages, d.setsFlatScratch = 125, true, false
-		d.zeroFlags, d.ldsDirect = false, false
+		d.zeroFlags, d.ldsDirect, d.nullWaits = false, false, true
 		d.vmcnt, d.vmcntHigh, d.expcnt, d.lgkmcnt = bitField{10, 6}, bitField{}, bitField{0, 3}, bitField{4, 6}
 	}
+	d.plainDots = family == target.GFX942 || family == target.GFX950
 	d.dualMoves = family >= target.GFX12
 	return d
 }

@@ -38,13 +38,9 @@ func (s *Set) Pair(x, y Inst) (Inst, error) {
 		return Inst{}, fmt.Errorf("%s has no VOPD in waves of %d lanes", s.processor, s.lanes)
 	}
 	for i, half := range [...]Inst{x, y} {
-		var r request
-		r.copy(&half)
-		w := words{}
-		if i == 1 {
-			w.or(firstResultPos, 1, in.words.get(firstResultPos, 1))
-		}
-		built, problem := r.encode(s.dualEntry(i, half.Op()), w)
+		var c encoder
+		c.copy(&half)
+		built, problem := c.encode(s.dualEntry(i, half.Op()), in.words.head()&(1<<firstResultPos))
 		if problem.reason != "" {
 			return Inst{}, fmt.Errorf("%v cannot be half %d of a VOPD instruction: %v", half, i+1, problem)
 		}
@@ -58,6 +54,9 @@ func (s *Set) Pair(x, y Inst) (Inst, error) {
 	}
 	if role, clash := s.bankClash(x, y); clash {
 		return Inst{}, fmt.Errorf("%v and %v take %v from the same register bank", x, y, role)
+	}
+	if in.scalarInputs() > s.scalarInputs {
+		return Inst{}, fmt.Errorf("%v and %v read too many scalar registers and literals", x, y)
 	}
 	return in, nil
 }

@@ -1,19 +1,20 @@
 package isa
 
-// encoder puts a request into one entry's bits.
+// encoder puts a request into the bits of one entry after another.
 type encoder struct {
-	*request
+	request
 	Inst
 	hasLiteral bool
 }
 
 // encode makes the instruction, on top of the given bits, and reads it back to see that it all fitted.
-func (r *request) encode(e *entry, w words) (Inst, problem) {
-	if p := r.misfit(e); p.reason != "" {
+func (c *encoder) encode(e *entry, given uint64) (Inst, problem) {
+	if p := c.misfit(e); p.reason != "" {
 		return Inst{}, p
 	}
-	head := e.bits ^ uint64(r.values[Ignored]) | w.head()
-	c := encoder{request: r, Inst: Inst{entry: e, words: words{uint32(head), uint32(head >> 32), uint32(e.tail), uint32(e.tail >> 32)}}}
+	head := e.bits ^ uint64(c.values[Ignored]) | given
+	c.entry, c.hasLiteral = e, false
+	c.words = words{uint32(head), uint32(head >> 32), uint32(e.tail), uint32(e.tail >> 32)}
 	for i := range e.all { // first, as they decide the width of some operands
 		if p := &e.all[i]; p.field != 0 {
 			if reason := c.putField(p); reason != "" {
@@ -21,11 +22,9 @@ func (r *request) encode(e *entry, w words) (Inst, problem) {
 			}
 		}
 	}
-	for i := range e.all {
-		if p := &e.all[i]; p.role != Implicit {
-			if reason := c.putOperand(p); reason != "" {
-				return Inst{}, problem{role: p.role, reason: reason, late: r.roles&(1<<p.role) != 0}
-			}
+	for _, p := range e.operands {
+		if reason := c.putOperand(p); reason != "" {
+			return Inst{}, problem{role: p.role, reason: reason, late: c.roles&(1<<p.role) != 0}
 		}
 	}
 	p := c.check()
@@ -140,15 +139,17 @@ func (c *encoder) putScalar(p *part, r Reg) string {
 	case (p.kind == asFixedVCC || p.kind == asSdwaMask) && r == s.VCC():
 		return ""
 	case p.kind == asFixedVCC:
-		return "must be " + s.VCC().String()
+		return "must be VCC"
 	case r.File == Special && c.allowsSpecial(p, r):
 		code = int(r.Index)
-	case r.File != Scalar || r.Index >= NumScalars:
+	case r.File != Scalar || r.Index >= NumScalars || r == Null && p.count > 2 && p.role != SDst:
+	case r.Index < numSGPRs && int(r.Index+r.Count) > s.processor.SGPRs:
+	case r.Index >= firstTTMP && r.Index < M0.Index && s.scalarCode[min(r.Index+r.Count, M0.Index)-1] < 0:
 	case r == M0 && p.is(takesM0), r.Overlaps(Exec) && p.is(takesExec), r != M0 && !r.Overlaps(Exec) && p.is(takesScalar):
 		code = int(s.scalarCode[r.Index])
 	}
 	if code < 0 {
-		return "cannot be " + r.String()
+		return "cannot be that register"
 	}
 	c.putCode(p, uint32(code))
 	return ""
@@ -187,11 +188,10 @@ func (c *encoder) putConstant(p *part, o Operand) string {
 // check reads the instruction back. That finds wrong widths, and operands that must agree and do not.
 func (c *encoder) check() problem {
 	e := c.entry
-	for i := range e.all {
-		p := &e.all[i]
+	for _, p := range e.operands {
 		if want := &c.operands[p.role]; want.Kind == Register {
 			if got, _ := c.register(p); got != want.Reg && (got.File != Special || !got.Overlaps(want.Reg)) {
-				return problem{role: p.role, reason: "cannot be " + want.Reg.String()}
+				return problem{role: p.role, reason: "has the wrong width or alignment, or differs from an operand that shares its bits"}
 			}
 		}
 	}

@@ -59,7 +59,13 @@ func (in Inst) Operand(role Role) Operand {
 	if role >= NumRoles || in.entry.byRole[role] == 0 {
 		return Operand{}
 	}
-	return in.operand(&in.entry.all[in.entry.byRole[role]-1])
+	p := &in.entry.all[in.entry.byRole[role]-1]
+	if p.table != nil && p.neg|p.abs|p.sext == 0 {
+		if r, _ := p.table.lookUp(&in.words, p.pos); r.File != 0 {
+			return Operand{Kind: Register, Type: p.typ, Reg: r}
+		}
+	}
+	return in.operand(p)
 }
 
 // HasField reports whether this encoding of the operation has the field.
@@ -146,6 +152,13 @@ const unused = 256
 
 // register returns the register of an operand's part, or else its scalar code.
 func (in *Inst) register(p *part) (Reg, uint32) {
+	if p.table != nil {
+		return p.table.lookUp(&in.words, p.pos)
+	}
+	return in.workOutRegister(p)
+}
+
+func (in *Inst) workOutRegister(p *part) (Reg, uint32) {
 	w := &in.words
 	number, count := w.get(p.pos, p.width), uint16(p.count)
 	switch p.kind {

@@ -1,5 +1,7 @@
 package isa
 
+import "slices"
+
 // illegal says which of the hardware's rules an instruction breaks that its bits could express, if any.
 func (c *encoder) illegal() problem {
 	e := c.entry
@@ -10,12 +12,33 @@ func (c *encoder) illegal() problem {
 		return problem{field: Offset, reason: "is out of range"}
 	case e.byField[DPPCtrl] != 0 && !c.allowsDPPControl():
 		return problem{field: DPPCtrl, reason: "is not one that this instruction has"}
-	case e.encoding == SDWA && e.byRole[Src2] != 0 && e.byField[DstSel] != 0 &&
-		c.Operand(Src2).Reg.File == Vector && c.field(DstSel) != selectDword:
+	case e.encoding == SDWA && (e.op == VMacF32 || e.op == VMacF16) && c.field(DstSel) != selectDword:
 		return problem{field: DstSel, reason: "must be the dword in a multiply-accumulate"}
+	case e.encoding == SOPK && e.set.nullWaits && c.waitsByRegister():
+		return problem{role: Src0, reason: "must be null"}
+	case e.encoding == SCRATCH && c.Operand(SAddr).Reg == ExecHi:
+		return problem{role: SAddr, reason: "cannot be that register"}
+	case e.class&Dot != 0 && e.encoding == VOP3P && e.set.plainDots && c.selectsHalves():
+		return problem{field: OpSel, reason: "must be neutral in a dot product, and so must op_sel_hi"}
+	case e.class&Matrix != 0 && e.byField[CBSZ] != 0 && c.overlapsPartly():
+		return problem{role: Src2, reason: "must be the destination or lie apart from it"}
 	default:
 		return problem{}
 	}
+}
+
+func (c *encoder) selectsHalves() bool {
+	return c.field(OpSel) != 0 || c.HasField(OpSelHi) && c.field(OpSelHi) != 7
+}
+
+func (c *encoder) waitsByRegister() bool {
+	_, waits := c.Waits()
+	return waits && c.Operand(Src0).Reg != Null
+}
+
+func (c *encoder) overlapsPartly() bool {
+	result, sum := c.Operand(VDst).Reg, c.Operand(Src2).Reg
+	return result.Count > 4 && result != sum && result.Overlaps(sum)
 }
 
 func (c *encoder) allowsOffset(p *part) bool {
@@ -35,7 +58,7 @@ func (c *encoder) allowsDPPControl() bool {
 	const rowShare = 0x15
 	control := c.field(DPPCtrl)
 	if c.Operand(VDst).Reg.Count == 2 || c.Operand(Src0).Reg.Count == 2 {
-		return control>>4 == rowShare
+		return control>>4 == rowShare && c.entry.set.rowShare != ""
 	}
 	var text [32]byte
 	_, known := c.entry.set.appendDPPControl(text[:0], control)
@@ -68,26 +91,35 @@ func (c *encoder) scalarLimit() int {
 }
 
 // scalarInputs counts the different values that a vector instruction takes over the constant bus.
-func (c *encoder) scalarInputs() int {
+func (in *Inst) scalarInputs() int {
 	var seen [8]Reg
-	var all [maxAccesses]Access
-	n := 0
+	found := in.appendScalarInputs(seen[:0])
+	if x, y := in.Halves(); x.entry != nil {
+		found = y.appendScalarInputs(x.appendScalarInputs(found))
+	}
+	if in.size > in.entry.size {
+		return len(found) + 1 // the literal
+	}
+	return len(found)
+}
+
+func (in *Inst) appendScalarInputs(found []Reg) []Reg {
 	add := func(r Reg) {
-		for _, other := range seen[:n] {
-			if other == r {
-				return
-			}
-		}
-		seen[n], n = r, n+1
-	}
-	for _, a := range c.appendOperands(c.appendUses(all[:0], c.entry.reads&(usesVCC|usesM0), 0), false) {
-		isLaneSelect := c.entry.op == VWritelaneB32 && a.Role == Src1 && a.Reg == M0
-		if a.Read && (a.Reg.File == Scalar || a.Reg.File == Special && a.Reg != LDSDirect) && !isLaneSelect {
-			add(a.Reg)
+		if (r.File == Scalar && r != Null || r.File == Special && r != LDSDirect) && !slices.Contains(found, r) {
+			found = append(found, r)
 		}
 	}
-	if c.hasLiteral {
-		n++
+	for _, p := range in.entry.operands {
+		r, _ := in.register(p)
+		if isLaneSelect := in.entry.op == VWritelaneB32 && p.role == Src1 && r == M0; p.is(reads) && p.role != SDst && !isLaneSelect {
+			add(r)
+		}
 	}
-	return n
+	if in.entry.reads&usesVCC != 0 {
+		add(in.entry.set.VCC())
+	}
+	if in.entry.reads&usesM0 != 0 {
+		add(M0)
+	}
+	return found
 }

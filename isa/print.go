@@ -62,7 +62,7 @@ func (in *Inst) appendOperand(b []byte, p *part) []byte {
 		before, after = "-|", "|"
 	case abs:
 		before, after = "|", "|"
-	case r.File == 0: // -1 and neg(1) are different values
+	case r.File == 0 && (code != literalCode || !couldBeInline(in.literal(), p.constantType(p.spelt))): // -1 and neg(1) are different values
 		before, after = "neg(", ")"
 	}
 	return append(in.appendValue(append(b, before...), p, r, code), after...)
@@ -99,29 +99,32 @@ func appendInline(b []byte, code uint32, t Type) []byte {
 	}
 }
 
-// appendLiteral marks with lit() a value that the assembler would otherwise make inline.
-func appendLiteral(b []byte, literal uint32, t Type) []byte {
-	short := int64(literal)
-	if t == B16 || t == F16 {
-		short &= 0xffff
-	}
-	var inline bool
+// couldBeInline reports whether the assembler would make a literal inline, if not told otherwise by lit().
+func couldBeInline(literal uint32, t Type) bool {
 	switch t {
 	case F64:
+		return false
 	case B16:
-		_, inline = inlineCode(uint64(literal), B32)
+		t = B32
 	case F16, BF16:
-		_, inline = inlineCode(uint64(literal&0xffff), t)
-	default:
-		_, inline = inlineCode(uint64(literal), t)
+		literal &= 0xffff
 	}
-	if inline {
+	_, inline := inlineCode(uint64(literal), t)
+	return inline
+}
+
+func appendLiteral(b []byte, literal uint32, t Type) []byte {
+	switch {
+	case couldBeInline(literal, t):
 		return append(appendHex(append(b, "lit("...), int64(literal)), ')')
+	case t == B16 || t == F16:
+		literal &= 0xffff
+	case t == F64:
+		if code, ok := inlineCode(uint64(literal)<<32, t); ok {
+			return appendInline(b, code, t)
+		}
 	}
-	if code, ok := inlineCode(uint64(literal)<<32, t); ok && t == F64 {
-		return appendInline(b, code, t)
-	}
-	return appendHex(b, short)
+	return appendHex(b, int64(literal))
 }
 
 func appendConstant(b []byte, value uint32) []byte {

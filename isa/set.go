@@ -35,13 +35,16 @@ type entry struct {
 // layout is a form with its parts at hand.
 type layout struct {
 	form
-	set     *Set
-	all     []part
-	checked []*part // those of which some values are invalid, or call for a literal
-	roles   uint32  // which it has
-	fields  uint64
-	byRole  [NumRoles]uint8
-	byField [NumFields]uint8 // like byRole, an index into all plus one
+	set       *Set
+	all       []part
+	operands  []*part
+	implicit  []Access
+	irregular bool    // the fields have a say in what is accessed
+	checked   []*part // those of which some values are invalid, or call for a literal
+	roles     uint32  // which it has
+	fields    uint64
+	byRole    [NumRoles]uint8
+	byField   [NumFields]uint8 // like byRole, an index into all plus one
 }
 
 var sets [len(variants)]struct {
@@ -71,6 +74,7 @@ func newSet(p *target.Processor, v *variant) *Set {
 	s := &Set{processor: p, lanes: v.lanes, dialect: dialectOf(p.Family), variant: v}
 	s.fillRegisters()
 	var layouts [len(forms)]*layout
+	tables := registerTables{}
 	var decodable []*entry
 	for i := range rows {
 		r := &rows[i]
@@ -78,7 +82,7 @@ func newSet(p *target.Processor, v *variant) *Set {
 			continue
 		}
 		if layouts[r.form] == nil {
-			layouts[r.form] = s.newLayout(&forms[r.form])
+			layouts[r.form] = s.newLayout(&forms[r.form], tables)
 		}
 		e := &entry{layouts[r.form], r.op, r.bits, r.spelling}
 		if e.half != 0 {
@@ -114,7 +118,7 @@ func (s *Set) fillRegisters() {
 	s.laneMasks.vcc, s.laneMasks.exec = S(int(VCC.Index), s.lanes/32), S(int(Exec.Index), s.lanes/32)
 }
 
-func (s *Set) newLayout(f *form) *layout {
+func (s *Set) newLayout(f *form, tables registerTables) *layout {
 	l := &layout{form: *f, set: s, all: make([]part, len(f.parts))}
 	for i, index := range f.parts {
 		p := &l.all[i]
@@ -123,6 +127,7 @@ func (s *Set) newLayout(f *form) *layout {
 		}
 		if p.role != Implicit {
 			l.byRole[p.role], l.roles = uint8(i+1), l.roles|1<<p.role
+			l.operands, p.table = append(l.operands, p), tables.of(l, p)
 		} else if p.field != 0 {
 			l.byField[p.field], l.fields = uint8(i+1), l.fields|1<<p.field
 		}
@@ -130,6 +135,8 @@ func (s *Set) newLayout(f *form) *layout {
 			l.checked = append(l.checked, p)
 		}
 	}
+	l.implicit = s.appendUses(nil, f.reads, f.writes)
+	l.irregular = l.hasIrregularAccesses()
 	return l
 }
 

@@ -70,6 +70,8 @@ type part struct {
 	bits       [8]bit // instead of pos and width: the count bits of a scattered number, or of a list
 	flags      partFlags
 	neutral    uint32 // the value that Build gives a field; with no bits, the only one
+
+	table *registerTable // not generated: a Set fills it in where it can
 }
 
 // bit is a position in an instruction plus one, or 0 for a bit that is not there.

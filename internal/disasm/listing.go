@@ -105,16 +105,8 @@ func (o *Object) Set(f codeobj.Function) *isa.Set {
 
 // Lines appends a function's lines to buf.
 func (o *Object) Lines(f codeobj.Function, buf []Line) []Line {
-	set, code, first := o.Set(f), o.Code(f.Address), len(buf)
-	for at := 0; uint64(at) < f.Size; {
-		inst, err := set.Decode(code[at:])
-		size := inst.Size()
-		if err != nil {
-			size = min(4, len(code)-at)
-		}
-		buf = append(buf, Line{Address: f.Address + uint64(at), Inst: inst, Bytes: code[at : at+size]})
-		at += size
-	}
+	first := len(buf)
+	buf = o.decode(f, buf, false)
 	lines := buf[first:]
 	for i := range lines {
 		if target, ok := lines[i].Target(); ok {
@@ -122,6 +114,23 @@ func (o *Object) Lines(f codeobj.Function, buf []Line) []Line {
 				lines[j].IsTarget = true
 			}
 		}
+	}
+	return buf
+}
+
+// decode appends a function's lines without looking at branches. With asLLVM it takes for no
+// instruction what LLVM does.
+func (o *Object) decode(f codeobj.Function, buf []Line, asLLVM bool) []Line {
+	set, code := o.Set(f), o.Code(f.Address)
+	for at := 0; uint64(at) < f.Size; {
+		buf = append(buf, Line{Address: f.Address + uint64(at)})
+		line := &buf[len(buf)-1]
+		line.Inst, _ = set.Decode(code[at:])
+		if op := line.Inst.Op(); asLLVM && (op == isa.VPermlane16B32 || op == isa.VPermlanex16B32) && line.Inst.HasField(isa.Ignored) {
+			line.Inst = isa.Inst{}
+		}
+		size := cmp.Or(line.Inst.Size(), min(4, len(code)-at))
+		line.Bytes, at = code[at:at+size], at+size
 	}
 	return buf
 }

@@ -16,7 +16,7 @@ type page struct {
 }
 
 func (p *page) addPlain(o *Object, f codeobj.Function) {
-	p.lines = o.Lines(f, p.lines[:0])
+	p.lines = o.decode(f, p.lines[:0], true)
 	for i := range p.lines {
 		line, label := &p.lines[i], ""
 		if len(o.marks) > 0 {

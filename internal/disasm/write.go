@@ -128,8 +128,11 @@ func (w *writer) printPage(heading string, o *Object, functions []codeobj.Functi
 			}
 		}
 		return func() {
+			if w.failure.Load() != nil {
+				return
+			}
 			if _, err := w.out.Write(p.text); err != nil {
-				w.failure.CompareAndSwap(nil, &err)
+				w.failure.Store(&err)
 			}
 			w.HasSource = w.HasSource || p.hasSource
 			w.pages.Put(p)

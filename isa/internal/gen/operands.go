@@ -287,15 +287,17 @@ func (s *study) explain(p *part, plain register, at int, text string) {
 // fillAccepted says what may be encoded, which is less than what can be decoded.
 func fillAccepted(p *part, o operand, c *opcode) {
 	has := func(member string) bool { return slices.Contains(o.members, member) }
-	scalars := p.kind != "vector"
+	// These take less than their register class says.
+	scalars := p.kind != "vector" && (!c.has(flagDPP) || p.role != "Src1" || c.processor.Family >= target.GFX115)
+	onlyConstants := c.op == "v_accvgpr_write_b32" && !c.processor.UnifiedVGPRs || c.is(`^v_movrels`)
 	p.flag("takesVector", has("VGPR0"))
 	p.flag("takesAccumulator", has("AGPR0") && (c.processor.UnifiedVGPRs || c.has(flagVALU)))
-	p.flag("takesScalar", scalars && has("SGPR0"))
-	p.flag("takesM0", scalars && has("M0"))
-	p.flag("takesExec", scalars && has("EXEC"))
+	p.flag("takesScalar", scalars && !onlyConstants && has("SGPR0"))
+	p.flag("takesM0", scalars && !onlyConstants && has("M0"))
+	p.flag("takesExec", scalars && !onlyConstants && has("EXEC"))
 	p.flag("takesInline", scalars && p.width == 8 && p.spelt != "" && o.kind != noInline)
 	p.flag("takesLiteral", scalars && p.width == 8 && o.kind >= firstSource && (o.kind <= lastTakeLiteral || c.is(`_mix`)) &&
 		!c.has(flagSDWA|flagDPP) && (!strings.HasPrefix(c.encoding(), "VOP3") || c.processor.Family >= target.GFX101))
-	p.flag("evenOnly", strings.HasSuffix(o.class, "_Align2"))
+	p.flag("evenOnly", c.processor.EvenVGPRTuples && p.kind != "scalar" && (p.count > 1 || c.has(flagGWS)) && c.op != "ds_read_b96_tr_b6")
 	p.flag("lowOnly", strings.HasSuffix(o.class, "_Lo128"))
 }

@@ -54,11 +54,7 @@ func buildOracle(dir string) string {
 func startOracle() *oracle {
 	dir := must(os.MkdirTemp("", "oracle"))
 	defer func() { check(os.RemoveAll(dir)) }()
-	program := os.Getenv("ORACLE")
-	if program == "" {
-		program = buildOracle(dir)
-	}
-	command := exec.Command(program)
+	command := exec.Command(buildOracle(dir))
 	command.Stderr = os.Stderr
 	o := &oracle{must(command.StdinPipe()), bufio.NewReader(must(command.StdoutPipe())), map[opcodeInFamily]*opcode{}}
 	check(command.Start())

@@ -140,6 +140,8 @@ func freeBits(parts []part) (free [3]uint64) {
 	return free
 }
 
+const absAndNeg = 7<<8 | 7<<61
+
 // fillMask sorts each bit into fixed, ignored, or owned by a part.
 func (s *study) fillMask(f *form) {
 	free := freeBits(f.parts)
@@ -148,6 +150,8 @@ func (s *study) fillMask(f *form) {
 		switch owned := free[word]&bit != 0; {
 		case owned && !s.choosesReturn(f, at):
 		case flip.text == s.reading.text && flip.size == len(s.seed) && (flip.same || !s.has(flagSMEM)):
+			f.ignored[word] |= bit
+		case s.is(`^v_permlanex?16_b32$`) && word == 0 && bit&absAndNeg != 0: // clang 15 sets them along with op_sel
 			f.ignored[word] |= bit
 		case flip.same:
 			failf("%s: no part explains bit %d: %q from %q", s.name, at, flip.text, s.reading.text)
