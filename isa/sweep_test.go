@@ -261,7 +261,9 @@ func llvmMisreads(in Inst) bool {
 	if strings.Contains(in.Mnemonic(), "_mix") {
 		sel |= in.Field(DPPCtrl)
 	}
-	return sel >= zeroCode && sel <= literalCode
+	return sel >= zeroCode && sel <= literalCode ||
+		in.Op() == VCndmaskB32 && in.Encoding() == DPP && in.Operand(Src1).Abs && in.Set().processor.SplitCounters ||
+		in.Op() == VDual && strings.Contains(in.String(), "lit(")
 }
 
 // Build and llvm-mc must accept the same instructions, and give them the same bytes.

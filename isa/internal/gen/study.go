@@ -82,6 +82,9 @@ func newStudy(g *generator, c *opcode, types map[operandOfOp]string) *study {
 			f.same = strings.HasPrefix(r.text, c.spelling()+" ") &&
 				(c.has(flagImage) || r.text[len(c.spelling())+1] == c.reading.text[len(c.spelling())+1]) // and the same file for the result
 		}
+		if !f.same && r.size == len(c.seed) && c.has(flagFLAT) && c.is(`_f64$`) {
+			f.same = g.llvm.describe(r.opcode).pseudo == c.pseudo // gfx942 has a second opcode for these with sc1
+		}
 		if f.same {
 			f.line = parseLine(r.text)
 		}
