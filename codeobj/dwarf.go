@@ -96,7 +96,7 @@ func (info *debugInfo) open(f *elfFile) (err error) {
 			return err
 		}
 	}
-	if code := slices.IndexFunc(f.placed, func(s *section) bool { return s.has(elf.SHF_EXECINSTR) }); code >= 0 && sections[".debug_info"] == nil {
+	if code := slices.IndexFunc(f.placed, func(s *section) bool { return s.has(elf.SHF_EXECINSTR) }); code >= 0 && sections[".debug_info"] == nil && sections[".debug_line"] != nil {
 		// Assembly with .loc directives has a line program and no unit that leads to it.
 		sections[".debug_info"], sections[".debug_abbrev"] = lineUnit(0, 0, f.placed[code].Addr, addressLimit), unitAbbreviation
 	}

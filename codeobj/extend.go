@@ -3,7 +3,6 @@ package codeobj
 import (
 	"debug/elf"
 	"errors"
-	"fmt"
 	"slices"
 )
 
@@ -36,7 +35,8 @@ func (o *Object) extend(g *Graft, suffix string) ([]byte, Placement, error) {
 		return nil, Placement{}, errors.New("the code object has too many sections to be extended, or no names for them")
 	}
 	e.place(suffix)
-	for _, step := range []func() error{e.writeNotes, e.writeSymbols, e.writeLines} {
+	e.writeNotes()
+	for _, step := range []func() error{e.writeSymbols, e.writeLines} {
 		if err := step(); err != nil {
 			return nil, Placement{}, err
 		}
@@ -145,11 +145,7 @@ func (f *elfFile) isRewritten(s *section) bool {
 }
 
 // writeNotes gathers all notes in one section, since loaders look at only one.
-func (e *extension) writeNotes() error {
-	notes, err := e.old.notesWith(e.graft)
-	if err != nil {
-		return fmt.Errorf("metadata note: %w", err)
-	}
+func (e *extension) writeNotes() {
 	var first *section
 	for _, s := range e.sections {
 		switch {
@@ -165,6 +161,5 @@ func (e *extension) writeNotes() error {
 		first = e.add(".note", elf.SHT_NOTE, 0, 0)
 	}
 	first.Flags, first.Addralign = first.Flags|uint64(elf.SHF_ALLOC), 4
-	e.replace(first, encodeNotes(notes))
-	return nil
+	e.replace(first, encodeNotes(e.old.notesWith(e.graft)))
 }

@@ -70,7 +70,9 @@ func (o *Object) Standalone(g *Graft) ([]byte, Placement, error) {
 	if err != nil {
 		return nil, Placement{}, err
 	}
-	empty.noteHeader = o.noteHeader
+	if len(o.metadata) > 0 {
+		empty.notes, empty.metadata = []Note{metadataNote(nil)}, []noteParts{{header: o.metadata[0].header}}
+	}
 	return empty.extend(g, "")
 }
 

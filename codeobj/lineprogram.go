@@ -79,19 +79,29 @@ const (
 )
 
 func lineProgram(g *Graft, base uint64) []byte {
-	// A function starts with no line, unless a row at the same address says otherwise.
-	rows := make([]LineRow, 0, len(g.Functions)+len(g.Lines))
-	for _, f := range g.Functions {
-		rows = append(rows, LineRow{Address: f.Address})
+	byAddress := func(a, b LineRow) int { return cmp.Compare(a.Address, b.Address) }
+	rows := g.Lines
+	if !slices.IsSortedFunc(rows, byAddress) {
+		rows = slices.SortedStableFunc(slices.Values(rows), byAddress)
 	}
-	rows = append(rows, g.Lines...)
-	slices.SortStableFunc(rows, func(a, b LineRow) int { return cmp.Compare(a.Address, b.Address) })
+	// A function starts with no line, unless a row at the same address says otherwise.
+	starts := make([]LineRow, len(g.Functions))
+	for i, f := range g.Functions {
+		starts[i].Address = f.Address
+	}
+	slices.SortFunc(starts, byAddress)
 
 	w := lineWriter{numbers: make(map[string]int), file: 1, line: 1}
-	w.code = le.AppendUint64([]byte{opExtended, 9, opSetAddress}, base)
+	w.code = le.AppendUint64(append(make([]byte, 0, 8*len(rows)), opExtended, 9, opSetAddress), base)
 	size := uint64(len(g.Text))
-	for i, row := range rows {
-		if row.Address < size && (i+1 == len(rows) || rows[i+1].Address != row.Address) {
+	for len(rows)+len(starts) > 0 {
+		var row LineRow
+		if len(rows) == 0 || len(starts) > 0 && starts[0].Address <= rows[0].Address {
+			row, starts = starts[0], starts[1:]
+		} else {
+			row, rows = rows[0], rows[1:]
+		}
+		if row.Address < size && (len(rows) == 0 || rows[0].Address != row.Address) {
 			w.row(row)
 		}
 	}
@@ -113,11 +123,13 @@ type lineWriter struct {
 	numbers     map[string]int
 
 	address            uint64
+	name               string // of the file
 	file, line, column int
 }
 
 func (w *lineWriter) row(row LineRow) {
-	if row.Line.Line != 0 || len(w.numbers) == 0 {
+	if row.Line.Line != 0 && row.Line.File != w.name || len(w.numbers) == 0 {
+		w.name = row.Line.File
 		w.set(opSetFile, &w.file, w.fileNumber(cmp.Or(row.Line.File, "<unknown>")))
 	}
 	w.set(opSetColumn, &w.column, row.Line.Column)

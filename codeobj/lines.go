@@ -62,8 +62,9 @@ func (o *Object) Lines(start, end uint64) []LineRow {
 		return nil
 	}
 	table := u.lines()
-	var rows []LineRow
-	for i := max(table.rowAt(start), 0); i < len(table.rows) && table.rows[i].address < end; i++ {
+	first := max(table.rowAt(start), 0)
+	rows := make([]LineRow, 0, max(table.rowAt(end)+1-first, 0))
+	for i := first; i < len(table.rows) && table.rows[i].address < end; i++ {
 		row := LineRow{Address: max(table.rows[i].address, start)}
 		if table.rows[i].line != 0 {
 			row.Line = table.line(table.rows[i])
@@ -106,9 +107,11 @@ func (t *lineTable) file(index int64) string {
 func (o *Object) readLines(info *debugInfo, entry *dwarf.Entry) (table *lineTable) {
 	table = &lineTable{}
 	defer survive()
-	if offset, ok := entry.Val(dwarf.AttrStmtList).(int64); !ok || !lineHeaderIsBounded(info.lines[offset:]) {
+	offset, ok := entry.Val(dwarf.AttrStmtList).(int64)
+	if !ok || !lineHeaderIsBounded(info.lines[offset:]) {
 		return table
 	}
+	size := min(int(le.Uint32(info.lines[offset:])), len(info.lines[offset:]))
 	r, err := info.data.LineReader(entry)
 	if r == nil || err != nil {
 		return table
@@ -119,26 +122,39 @@ func (o *Object) readLines(info *debugInfo, entry *dwarf.Entry) (table *lineTabl
 		indexes[file] = int32(i)
 		table.files = append(table.files, fullPath(folder, file))
 	}
+	table.rows = o.readRows(r, indexes, size)
+	return table
+}
+
+// readRows runs a line program of size bytes, and keeps the sequences that start in code.
+func (o *Object) readRows(r *dwarf.LineReader, files map[*dwarf.LineFile]int32, size int) []lineRow {
+	const bytesPerRow = 5 // a little less than LLVM needs
+	rows := make([]lineRow, 0, size/bytesPerRow)
 	var sequences [][]lineRow
-	var rows []lineRow
 	var e dwarf.LineEntry
-	for r.Next(&e) == nil {
+	for start := 0; r.Next(&e) == nil; {
 		if !e.EndSequence {
-			rows = appendRow(rows, lineRow{e.Address, indexes[e.File], uint32(e.Line), uint32(e.Column)})
+			rows = append(rows, lineRow{e.Address, files[e.File], uint32(e.Line), uint32(e.Column)})
 			continue
 		}
-		if len(rows) > 0 && o.Code(rows[0].address) != nil {
-			sequences = append(sequences, appendRow(rows, lineRow{address: e.Address, file: noFile}))
+		if rows = append(rows, lineRow{address: e.Address, file: noFile}); o.Code(rows[start].address) != nil {
+			sequences = append(sequences, rows[start:])
 		}
-		rows = nil
+		start = len(rows)
 	}
-	slices.SortStableFunc(sequences, func(a, b []lineRow) int { return cmp.Compare(a[0].address, b[0].address) })
+	// Sequences that are in order, as nearly all are, are joined where they lie.
+	byAddress := func(a, b []lineRow) int { return cmp.Compare(a[0].address, b[0].address) }
+	joined := rows[:0]
+	if !slices.IsSortedFunc(sequences, byAddress) {
+		slices.SortStableFunc(sequences, byAddress)
+		joined = make([]lineRow, 0, len(rows))
+	}
 	for _, sequence := range sequences {
 		for _, row := range sequence {
-			table.rows = appendRow(table.rows, row)
+			joined = appendRow(joined, row)
 		}
 	}
-	return table
+	return joined
 }
 
 // appendRow keeps rows sorted. Of several at one address the last counts, as in LLVM.

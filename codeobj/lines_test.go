@@ -125,7 +125,7 @@ func BenchmarkFirstLine(b *testing.B) {
 	image := shipped(b, testkit.RocSPARSE(b), "gfx908")
 	for b.Loop() {
 		o := parse(b, image)
-		if _, ok := o.Line(o.Kernels[0].Entry); !ok {
+		if entry := o.Kernels[0].Entry; len(o.Lines(entry, entry+4)) == 0 {
 			b.Fatal("no line")
 		}
 	}

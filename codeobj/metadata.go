@@ -118,11 +118,9 @@ func (o *Object) readMetadata() ([]Metadata, error) {
 		var err error
 		switch {
 		case n.isMetadata():
-			var header rawMap
-			header, err = unpackNote(n.Data, func(m Metadata) { all = append(all, m) })
-			if o.noteHeader == nil {
-				o.noteHeader = header
-			}
+			var parts noteParts
+			parts, all, err = unpackNote(n.Data, all)
+			o.metadata = append(o.metadata, parts)
 		case n.isYAMLMetadata():
 			all, err = appendYAMLKernels(all, n.Data)
 		}
@@ -133,22 +131,29 @@ func (o *Object) readMetadata() ([]Metadata, error) {
 	return all, nil
 }
 
-// unpackNote visits the kernels of a metadata note and returns its other keys.
-func unpackNote(note []byte, visit func(Metadata)) (rawMap, error) {
-	header := make(rawMap)
+// noteParts is a metadata note, split up for writing.
+type noteParts struct {
+	header  rawMap // all but the kernels
+	kernels []struct{ name, raw string }
+}
+
+// unpackNote splits a metadata note up, and appends its kernels to all.
+func unpackNote(note []byte, all []Metadata) (noteParts, []Metadata, error) {
+	parts := noteParts{header: make(rawMap)}
 	r := newUnpacker(string(note))
 	r.eachKey(func(name string) {
 		if name != kernelsKey {
-			header[name] = r.skip()
+			parts.header[name] = r.skip()
 			return
 		}
 		r.eachElement(func() {
 			var m Metadata
-			if m.raw = unpackMap(r, kernelKeys, &m); m.Name == "" && m.Symbol == "" {
+			if m.raw = unpackMap(r, kernelKeys, &m, nil); m.Name == "" && m.Symbol == "" {
 				r.fail(errNamelessKernel)
 			}
-			visit(m)
+			all = append(all, m)
+			parts.kernels = append(parts.kernels, struct{ name, raw string }{m.kernelName(), m.raw})
 		})
 	})
-	return header, r.err
+	return parts, all, r.err
 }

@@ -29,7 +29,7 @@ type Object struct {
 	symbols     []Symbol
 	relocations []Relocation
 	notes       []Note
-	noteHeader  rawMap // the first metadata note without its kernels
+	metadata    []noteParts // one for each metadata note
 	byName      map[string]*Kernel
 	debug       func() *debugInfo
 }

@@ -2,6 +2,7 @@ package codeobj
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"reflect"
 	"slices"
@@ -15,7 +16,7 @@ import (
 type rawMap map[string]string
 
 // notesWith returns the notes that o has once it holds g.
-func (o *Object) notesWith(g *Graft) ([]Note, error) {
+func (o *Object) notesWith(g *Graft) []Note {
 	replaced := make(map[string]string)
 	var added []string
 	for i := range g.Kernels {
@@ -27,28 +28,20 @@ func (o *Object) notesWith(g *Graft) ([]Note, error) {
 			added = append(added, o.packKernel(k))
 		}
 	}
-	notes := slices.Clone(o.notes)
-	if !slices.ContainsFunc(notes, Note.isMetadata) {
-		notes = append(notes, metadataNote([]byte(o.headerOfNewNote().pack())))
+	notes, parts := slices.Clone(o.notes), o.metadata
+	if len(parts) == 0 {
+		notes, parts = append(notes, metadataNote(nil)), []noteParts{{header: o.newHeader()}}
 	}
 	for i, n := range notes {
-		if !n.isMetadata() {
-			continue
+		if n.isMetadata() {
+			notes[i].Data = parts[0].pack(replaced, added)
+			parts, added = parts[1:], nil
 		}
-		data, err := replaceKernels(n.Data, replaced, added)
-		if err != nil {
-			return nil, err
-		}
-		notes[i].Data, added = data, nil
 	}
-	return append(notes, g.Notes...), nil
+	return append(notes, g.Notes...)
 }
 
-// headerOfNewNote returns all of a metadata note but its kernels.
-func (o *Object) headerOfNewNote() rawMap {
-	if o.noteHeader != nil {
-		return o.noteHeader
-	}
+func (o *Object) newHeader() rawMap {
 	header := rawMap{"amdhsa.version": pack([]int{1, min(o.Version-3, 2)})}
 	if o.Version >= 4 {
 		header["amdhsa.target"] = pack("amdgcn-amd-amdhsa--" + o.Target.String())
@@ -56,19 +49,15 @@ func (o *Object) headerOfNewNote() rawMap {
 	return header
 }
 
-func replaceKernels(note []byte, replaced map[string]string, added []string) ([]byte, error) {
-	var kernels []string
-	root, err := unpackNote(note, func(m Metadata) {
-		if packed, ok := replaced[m.kernelName()]; ok {
-			m.raw = packed
-		}
-		kernels = append(kernels, m.raw)
-	})
-	if err != nil {
-		return nil, err
+// pack returns the note, with some kernels replaced, by name, and others added.
+func (n noteParts) pack(replaced map[string]string, added []string) []byte {
+	kernels := make([]string, len(n.kernels))
+	for i, k := range n.kernels {
+		kernels[i] = cmp.Or(replaced[k.name], k.raw)
 	}
+	root := maps.Clone(n.header)
 	root[kernelsKey] = packArray(append(kernels, added...))
-	return []byte(root.pack()), nil
+	return []byte(root.pack())
 }
 
 func (o *Object) packKernel(k *GraftKernel) string {
@@ -93,14 +82,12 @@ func packMap[T any](keys schema[T], value *T, readFrom string) string {
 	var before T
 	entries := make(rawMap)
 	if readFrom != "" {
-		unpackMap(newUnpacker(readFrom), keys, &before)
-		r := newUnpacker(readFrom)
-		r.eachKey(func(name string) { entries[name] = r.skip() })
+		unpackMap(newUnpacker(readFrom), keys, &before, entries)
 	}
 	for name, k := range keys {
 		field := k.field(value)
 		switch _, present := entries[name]; {
-		case present && reflect.DeepEqual(field, k.field(&before)):
+		case present && sameField(field, k.field(&before)):
 		case !k.required && reflect.ValueOf(field).Elem().IsZero():
 			delete(entries, name)
 		default:
@@ -108,6 +95,13 @@ func packMap[T any](keys schema[T], value *T, readFrom string) string {
 		}
 	}
 	return entries.pack()
+}
+
+func sameField(a, b any) bool {
+	if args, ok := a.(*[]Arg); ok {
+		return slices.Equal(*args, *b.(*[]Arg))
+	}
+	return reflect.ValueOf(a).Elem().Equal(reflect.ValueOf(b).Elem())
 }
 
 func packField(field any) string {

@@ -101,14 +101,19 @@ func (r *unpacker) skip() string {
 	return r.document[start:r.offset()]
 }
 
-// unpackMap reads a map into the fields of value and returns its encoding.
-func unpackMap[T any](r *unpacker, keys schema[T], value *T) string {
+// unpackMap reads a map into the fields of value and returns its encoding. If entries is not nil,
+// it gets the encoding of each key's value.
+func unpackMap[T any](r *unpacker, keys schema[T], value *T, entries rawMap) string {
 	start := r.offset()
 	r.eachKey(func(name string) {
+		at := r.offset()
 		if k, ok := keys[name]; ok {
 			r.field(k.field(value))
 		} else {
 			r.skip()
+		}
+		if entries != nil {
+			entries[name] = r.document[at:r.offset()]
 		}
 	})
 	return r.document[start:r.offset()]
@@ -132,7 +137,7 @@ func (r *unpacker) field(field any) {
 		r.eachElement(func() {
 			r.args = append(r.args, Arg{})
 			a := &r.args[len(r.args)-1]
-			if a.raw = unpackMap(r, argKeys, a); len(a.raw) <= 1 {
+			if a.raw = unpackMap(r, argKeys, a, nil); len(a.raw) <= 1 {
 				r.fail(errEmptyArgument)
 			}
 		})
