@@ -1,5 +1,6 @@
 // Kernels in assembly that hold a live value in every register that they are given, as well as in VCC, M0 and SCC,
 // across blocks that run with all, half and none of their lanes. They have no scratch.
+#include "assembly.h"
 #include "check.h"
 
 // The assembly ends the wave itself, so it may overwrite what the compiler reserves.
@@ -9,13 +10,6 @@
 #define SET_EXEC(bits) "s_mov_b32 exec_lo, " bits "\n s_mov_b32 exec_hi, " bits "\n"
 #else
 #define SET_EXEC(bits) "s_mov_b32 exec_lo, " bits "\n"
-#endif
-
-// gfx12 needs waits around scalar registers that a vector instruction has read, until enough of these have passed.
-#ifdef __GFX12__
-#define FORGET_SCALAR_READS ".rept 8\n ds_nop\n .endr\n"
-#else
-#define FORGET_SCALAR_READS ""
 #endif
 
 #define FOR(first, last, body) ".set k, " first "\n .rept " last " - k + 1\n" body "\n .set k, k + 1\n .endr\n"

@@ -60,6 +60,9 @@ int main() {
   }
   expectClose("f16", out.read(), want, 0);
 
+  // The sums are exact, because a compiler may use a dot-product instruction, which rounds less often.
+  inputs = generate(3 * n, [](u32 i) { return mix(i) % 1000 / 8.0f - 50; });
+  in.write(inputs);
   Buffer<u16> packed(3 * n);
   Buffer<float> dots(64);
   narrow<<<3, 256>>>(in, reinterpret_cast<_Float16 *>(packed.data()));
@@ -67,7 +70,7 @@ int main() {
   mixedDot<<<1, 64>>>(pairs, pairs + 64 * 5, dots, 5);
   expectEqual("mixed precision", dots.read(), generate(64, [&](u32 i) {
     float sum = 0;
-    for (u32 k = 0; k < 10; k++) sum = fmaf(toHalf(inputs[10 * i + k]), toHalf(inputs[640 + k]), sum);
+    for (u32 k = 0; k < 10; k++) sum = fmaf(inputs[10 * i + k], inputs[640 + k], sum);
     return sum;
   }));
 

@@ -1,4 +1,5 @@
 // Branches at and past the 128 KiB that a branch instruction reaches.
+#include "assembly.h"
 #include "check.h"
 
 #define TIMES4(x) x x x x
@@ -24,7 +25,8 @@ __global__ void pastReach(u32 *values, u32 rounds) {
 __global__ void atReach(u32 *values, u32 rounds) {
   u32 x = values[globalIndex()];
   u32 left;
-  asm volatile("s_cmp_eq_u32 %1, 0\n"
+  asm volatile(FORGET_SCALAR_READS
+               "s_cmp_eq_u32 %1, 0\n"
                "s_cbranch_scc1 .Lend%=\n"
                ".Lround%=:\n"
                ".rept 32\n"

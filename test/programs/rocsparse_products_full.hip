@@ -40,10 +40,10 @@ template <class F> void expectProduct(const char *name, const Matrix<float> &mat
 
 void rowFormats() {
   DeviceMatrix<float> d(a);
-  for (auto partition : {rocsparse_hyb_partition_auto, rocsparse_hyb_partition_max}) {
+  for (auto partition : {rocsparse_hyb_partition_auto, rocsparse_hyb_partition_user}) {
     rocsparse_hyb_mat hybrid;
     OK(rocsparse_create_hyb_mat(&hybrid));
-    OK(rocsparse_scsr2hyb(handle, m, n, general, CSR(d), hybrid, 0, partition));
+    OK(rocsparse_scsr2hyb(handle, m, n, general, CSR(d), hybrid, 5, partition));
     expectProduct("hybmv", a, 1, [&](float *x, float *y) { return rocsparse_shybmv(handle, asIs, &alpha, general, hybrid, x, &beta, y); });
     OK(rocsparse_destroy_hyb_mat(hybrid));
   }

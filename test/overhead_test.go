@@ -1,0 +1,45 @@
+package test
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/wavegraft/wavegraft/internal/testkit"
+)
+
+// BenchmarkBlocksOverhead reports the instructions executed under blocks for each one executed plain, by
+// the emulator's count: for each library program and each program of looping kernels, and summed over
+// them. Kernels that wait for others are left out, because their counts vary.
+func BenchmarkBlocksOverhead(b *testing.B) {
+	var allPlain, allCounted float64
+	report := func(b *testing.B, plain, counted float64) {
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(plain, "plain-instructions")
+		b.ReportMetric(counted/plain, "x-plain")
+	}
+	for _, program := range testkit.Programs(b) {
+		if program.Library == "" && !slices.Contains([]string{"loops", "branches", "private_arrays", "lds"}, program.Name) {
+			continue
+		}
+		b.Run(program.Name, func(b *testing.B) {
+			command := program.Build(b, testkit.Plain)
+			var plain, counted float64
+			for b.Loop() {
+				plain = executed(run(b, testkit.Plain.Target, "", command))
+				counted = executed(run(b, testkit.Plain.Target, "blocks", command))
+			}
+			report(b, plain, counted)
+			allPlain, allCounted = allPlain+plain, allCounted+counted
+		})
+	}
+	b.Run("sum", func(b *testing.B) { report(b, allPlain, allCounted) })
+}
+
+func executed(o outcome) (instructions float64) {
+	for name, c := range o.stats {
+		if !waits(name) {
+			instructions += float64(c.Instructions)
+		}
+	}
+	return instructions
+}

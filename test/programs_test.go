@@ -1,0 +1,165 @@
+package test
+
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/wavegraft/wavegraft/internal/testkit"
+)
+
+func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
+	eachBuild(t, testkit.Toolchain.HasRuntime, func(t *testing.T, program testkit.Program, chain testkit.Toolchain) {
+		command := program.Build(t, chain)
+		plain := run(t, chain.Target, "", command)
+		if !strings.HasSuffix(plain.stdout, "\nPASSED\n") || len(plain.stats) == 0 {
+			t.Fatalf("the plain run dispatched %d kernels and printed:\n%s", len(plain.stats), plain.stdout)
+		}
+		counted := run(t, chain.Target, "blocks", command)
+		wantSameResults(t, plain, counted)
+		if gpu := counted.report.GPU; !gpu.Virtual || !strings.HasPrefix(gpu.Target, chain.Target) {
+			t.Errorf("the report names the GPU %+v", gpu)
+		}
+		wantCounts(t, counted.report, plain.stats)
+		if chain.Level != "O0" {
+			wantHottestLines(t, counted.report, program.Source)
+		}
+		if testkit.Full() || slices.Contains(alwaysStressed, program.Name) {
+			for _, tool := range []string{"stress", "stress-spill"} {
+				t.Run(tool, func(t *testing.T) { wantSameUnderStress(t, chain.Target, tool, command, plain) })
+			}
+		}
+	})
+}
+
+var alwaysStressed = []string{"calls", "function_pointers", "full_registers", "rocprim_basics"}
+
+// wantSameUnderStress runs a tool that puts a probe before every instruction. It leaves out the kernels in
+// which rocRAND seeds its 131,072 engines, which would take minutes.
+func wantSameUnderStress(t *testing.T, gpu, tool string, command []string, plain outcome) {
+	plain.stats = maps.Clone(plain.stats)
+	var names []string
+	for name := range plain.stats {
+		if strings.Contains(name, "init_engines_kernel") {
+			delete(plain.stats, name)
+		} else {
+			names = append(names, regexp.QuoteMeta(name))
+		}
+	}
+	stressed := run(t, gpu, tool, command, "--kernel", "^("+strings.Join(names, "|")+")$")
+	wantSameResults(t, plain, stressed)
+	wantCounts(t, stressed.report, plain.stats)
+}
+
+// wantSameResults checks that a tool reached every kernel and changed nothing that the program computed.
+func wantSameResults(t *testing.T, plain, tooled outcome) {
+	t.Helper()
+	if tooled.stdout != plain.stdout {
+		t.Errorf("plain, the program printed:\n%s\nunder the tool:\n%s", plain.stdout, tooled.stdout)
+	}
+	if r := tooled.report; r.Version != 1 || !r.Complete || len(r.Skipped) != 0 || len(r.Errors) != 0 {
+		t.Errorf("report version %d, complete %v, skipped %+v, errors %s", r.Version, r.Complete, r.Skipped, r.Errors)
+	}
+	for name, before := range plain.stats {
+		after := tooled.stats[name]
+		if after.Dispatches != before.Dispatches || after.Waves != before.Waves ||
+			after.Instructions <= before.Instructions && !waits(name) {
+			t.Errorf("%s: the emulator counted %+v plain and %+v under the tool", name, before, after)
+		}
+	}
+}
+
+func wantCounts(t *testing.T, r report, stats map[string]counts) {
+	t.Helper()
+	reported := map[string]counts{}
+	for _, kernel := range r.Kernels {
+		reported[kernel.Name] = reported[kernel.Name].plus(kernel.counts)
+		if _, ran := stats[kernel.Name]; !ran {
+			t.Errorf("%s is in the report but not in --stats", kernel.Name)
+		}
+		var sum uint64
+		for _, b := range kernel.Blocks {
+			sum += b.Instructions * b.Executions
+		}
+		if sum != kernel.Instructions {
+			t.Errorf("%s: its blocks add up to %d instructions, not %d", kernel.Name, sum, kernel.Instructions)
+		}
+	}
+	for name, want := range stats {
+		got := reported[name]
+		if waits(name) && got.Instructions >= got.Waves {
+			got.Instructions = want.Instructions
+		}
+		if got != want {
+			t.Errorf("%s: the tool counted %+v, the emulator %+v", name, got, want)
+		}
+	}
+}
+
+// wantHottestLines checks each comment "// hottest: NAME" in the source: the kernel with NAME in its
+// name must spend most of its instructions in a block of that line.
+func wantHottestLines(t *testing.T, r report, source string) {
+	t.Helper()
+	text, err := os.ReadFile(source)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, line := range strings.Split(string(text), "\n") {
+		_, name, marked := strings.Cut(line, "// hottest: ")
+		if !marked {
+			continue
+		}
+		blocks := []block{{}}
+		for _, kernel := range r.Kernels {
+			if strings.Contains(kernel.Name, name) {
+				blocks = append(blocks, kernel.Blocks...)
+			}
+		}
+		hottest := slices.MaxFunc(blocks, func(a, b block) int {
+			return cmp.Compare(a.Instructions*a.Executions, b.Instructions*b.Executions)
+		})
+		if filepath.Base(hottest.File) != filepath.Base(source) || hottest.Line != i+1 {
+			t.Errorf("the hottest block of %s is %+v; want line %d of %s", name, hottest, i+1, filepath.Base(source))
+		}
+	}
+}
+
+func TestRocminfoListsTheVirtualGPU(t *testing.T) {
+	t.Parallel()
+	stdout, _ := wavegraft(t, "run", "--gpu", "gfx908", "--", testkit.Tool(t, "rocminfo"))
+	if !strings.Contains(stdout, "amdgcn-amd-amdhsa--gfx908") {
+		t.Errorf("rocminfo printed:\n%s", stdout)
+	}
+}
+
+func TestExamplesShowTheirKernels(t *testing.T) {
+	for _, example := range []struct {
+		name    string
+		link    []string
+		prints  string
+		summary []string
+	}{
+		{"mandelbrot", nil, strings.Repeat("#", 45), []string{"mandelbrot(char*)", "mandelbrot.hip:"}},
+		{"pi", []string{"-lrocrand"}, "pi is about 3.14\n", []string{"generate_kernel", "countInCircle", "pi.hip:"}},
+	} {
+		t.Run(example.name, func(t *testing.T) {
+			t.Parallel()
+			source := filepath.Join(testkit.Root(t), "examples", example.name+".hip")
+			program := testkit.Hipcc(t, source, append(example.link, "-g", "-Wall", "-Wextra", "-Werror")...)
+			stdout, stderr := wavegraft(t, "run", "--tool", "blocks", "--", program)
+			if !strings.Contains(stdout, example.prints) {
+				t.Errorf("it printed:\n%s", stdout)
+			}
+			for _, want := range example.summary {
+				if !strings.Contains(stderr, want) {
+					t.Errorf("the summary lacks %q:\n%s", want, stderr)
+				}
+			}
+		})
+	}
+}
