@@ -56,7 +56,7 @@ func wavegraft(t testing.TB, args ...string) (stdout, stderr string) {
 	cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 	cmd.WaitDelay = 10 * time.Second
 	if err := cmd.Run(); err != nil {
-		t.Fatalf("%s: %v\n%s%s", cmd, err, &out, &errors)
+		t.Fatalf("%s: %v\n%s", cmd, err, &errors)
 	}
 	return out.String(), errors.String()
 }

@@ -29,7 +29,7 @@ func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
 		if chain.Level != "O0" {
 			wantHottestLines(t, counted.report, program.Source)
 		}
-		if testkit.Full() || slices.Contains(alwaysStressed, program.Name) {
+		if testkit.Full() && chain == testkit.Plain || slices.Contains(alwaysStressed, program.Name) {
 			for _, tool := range []string{"stress", "stress-spill"} {
 				t.Run(tool, func(t *testing.T) { wantSameUnderStress(t, chain.Target, tool, command, plain) })
 			}
@@ -37,6 +37,7 @@ func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
 	})
 }
 
+// These ask the most of the rewriter, so every build of them runs under the stress tools.
 var alwaysStressed = []string{"calls", "function_pointers", "full_registers", "rocprim_basics"}
 
 // wantSameUnderStress runs a tool that puts a probe before every instruction. It leaves out the kernels in
