@@ -42,6 +42,7 @@ type Config struct {
 // Driver serves the processes of this user that connect to it.
 type Driver struct {
 	config Config
+	user   int // whose processes may connect
 	model  model
 	pool   *pool
 	poller *queue.Poller
@@ -54,7 +55,9 @@ type Driver struct {
 }
 
 // Start fills the driver's folder and begins to serve.
-func Start(config Config) (*Driver, error) {
+func Start(config Config) (*Driver, error) { return startFor(os.Geteuid(), config) }
+
+func startFor(user int, config Config) (*Driver, error) {
 	var system unix.Sysinfo_t
 	if err := unix.Sysinfo(&system); err != nil {
 		return nil, err
@@ -68,7 +71,7 @@ func Start(config Config) (*Driver, error) {
 		return nil, errors.Join(err, os.Remove(config.Dir))
 	}
 	d := &Driver{
-		config: config, model: models[config.Target.Processor.Family], pool: memory,
+		config: config, user: user, model: models[config.Target.Processor.Family], pool: memory,
 		poller: queue.NewPoller(), processes: map[*process]bool{},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
@@ -142,7 +145,7 @@ func peer(conn *net.UnixConn) (credentials *unix.Ucred, err error) {
 
 func (d *Driver) greet(conn *net.UnixConn) (*process, error) {
 	from, err := peer(conn)
-	if err != nil || int(from.Uid) != os.Geteuid() {
+	if err != nil || int(from.Uid) != d.user {
 		return nil, errors.Join(err, unix.EACCES)
 	}
 	word, control := make([]byte, 8), make([]byte, unix.CmsgSpace(4))
