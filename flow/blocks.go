@@ -79,9 +79,6 @@ func (b *builder) finish() (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, block := range b.blocks {
-		block.summarise()
-	}
 	g := &Graph{Set: b.set, Entry: entry, Indirect: b.usableTargets(), Blocks: make([]*Block, 0, len(b.blocks))}
 	reached := reach(len(b.blocks), append([]*Block{entry}, g.Indirect...))
 	for _, block := range b.blocks {
@@ -95,7 +92,9 @@ func (b *builder) finish() (*Graph, error) {
 	}
 	g.link()
 	g.findLoops()
-	g.countRegisters(b)
+	if b.grant != nil {
+		g.grant = *b.grant
+	}
 	b.group(g)
 	return g, nil
 }

@@ -20,10 +20,8 @@ type Graph struct {
 	// Indirect lists the blocks at which an IndirectCall or IndirectJump may
 	// arrive within this code object, by address.
 	Indirect []*Block
-	// Named holds every register that some instruction reads or writes.
-	Named RegSet
-	// SGPRs, VGPRs and AGPRs are one more than the highest register named in each file.
-	SGPRs, VGPRs, AGPRs int
+
+	grant codeobj.Registers // the kernel's
 }
 
 // Function is the reachable part of one function symbol. In stripped code it
@@ -50,10 +48,7 @@ type Block struct {
 	Called       bool     // a call or an indirect jump may arrive here
 	InCallee     bool     // reachable from a block that is Called
 
-	reads, kills, names RegSet // reads holds only what is read before it is overwritten
-	agprs               int
-	indexed             bool  // reaches registers through M0
-	broken              error // why the code after Insts cannot be followed
+	broken error // why the code after Insts cannot be followed
 }
 
 // Inst is an instruction at its address in the code object.

@@ -19,6 +19,11 @@ type State struct {
 // Liveness answers questions about the registers of one graph. Every return is taken
 // to lead to every caller, which can only make more registers look live.
 type Liveness struct {
+	// Named holds every register that some instruction may read or write.
+	Named RegSet
+	// SGPRs, VGPRs and AGPRs are one more than the highest register that is spelled out in each file.
+	SGPRs, VGPRs, AGPRs int
+
 	graph           *Graph
 	liveIn, liveOut []RegSet
 	pending         []pending // at the start of each block
@@ -27,7 +32,12 @@ type Liveness struct {
 // Liveness analyses the graph.
 func (g *Graph) Liveness() *Liveness {
 	l := &Liveness{graph: g}
-	l.solveLive()
+	summaries := make([]summary, len(g.Blocks))
+	for i, block := range g.Blocks {
+		summaries[i] = summarise(block)
+	}
+	l.countRegisters(summaries)
+	l.solveLive(summaries)
 	l.solvePending()
 	return l
 }
@@ -40,7 +50,7 @@ func passedToCallee() (s RegSet) {
 	return s
 }
 
-func (l *Liveness) solveLive() {
+func (l *Liveness) solveLive(summaries []summary) {
 	g := l.graph
 	l.liveIn, l.liveOut = make([]RegSet, len(g.Blocks)), make([]RegSet, len(g.Blocks))
 	var afterCalls RegSet
@@ -67,8 +77,8 @@ func (l *Liveness) solveLive() {
 				changed = afterCalls.Merge(&l.liveIn[block.Next.Index]) || changed
 			}
 			in := *out
-			in.Subtract(&block.kills)
-			in.Merge(&block.reads)
+			in.Subtract(&summaries[block.Index].kills)
+			in.Merge(&summaries[block.Index].reads)
 			changed = l.liveIn[block.Index].Merge(&in) || changed
 		}
 		for _, block := range g.Indirect {

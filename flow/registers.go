@@ -1,10 +1,6 @@
 package flow
 
-import (
-	"slices"
-
-	"github.com/wavegraft/wavegraft/isa"
-)
+import "github.com/wavegraft/wavegraft/isa"
 
 // maxAccesses sizes the buffers for isa.Inst.Accesses, so that they stay on the stack.
 const maxAccesses = 24
@@ -30,25 +26,32 @@ func indexedFile(op isa.Op) (isa.Reg, bool) {
 	return isa.Reg{}, false
 }
 
-// summarise notes what the block does to registers.
-func (b *Block) summarise() {
+// summary is what a block does to registers.
+type summary struct {
+	reads, kills, names RegSet // reads holds only what is read before it is overwritten
+	agprs               int
+	indexed             bool // it reaches registers through M0
+}
+
+func summarise(block *Block) (s summary) {
 	var buf [maxAccesses]isa.Access
-	for i := range slices.Backward(b.Insts) {
-		inst := &b.Insts[i].Inst
+	for i := len(block.Insts) - 1; i >= 0; i-- {
+		inst := &block.Insts[i].Inst
 		accesses := inst.Accesses(buf[:0])
 		for _, access := range accesses {
-			b.names.Add(access.Reg)
+			s.names.Add(access.Reg)
 			if access.Reg.File == isa.Accumulator {
-				b.agprs = max(b.agprs, int(access.Reg.Index+access.Reg.Count))
+				s.agprs = max(s.agprs, int(access.Reg.Index+access.Reg.Count))
 			} else if kills(inst, access) {
-				b.kills.Add(access.Reg)
+				s.kills.Add(access.Reg)
 			}
 		}
-		b.indexed = b.reads.stepBack(inst, accesses) || b.indexed
+		s.indexed = s.reads.stepBack(inst, accesses) || s.indexed
 	}
-	if b.indexed {
-		b.names.Add(isa.M0)
+	if s.indexed {
+		s.names.Add(isa.M0)
 	}
+	return s
 }
 
 // stepBack turns the registers that are live behind an instruction into those live in
@@ -79,22 +82,24 @@ func kills(inst *isa.Inst, access isa.Access) bool {
 }
 
 // countRegisters fills Named. What is reached through M0 may be any register that the kernel has.
-func (g *Graph) countRegisters(b *builder) {
-	for _, block := range g.Blocks {
-		g.Named.Merge(&block.names)
-		g.AGPRs = max(g.AGPRs, block.agprs)
+func (l *Liveness) countRegisters(summaries []summary) {
+	g := l.graph
+	for i := range summaries {
+		l.Named.Merge(&summaries[i].names)
+		l.AGPRs = max(l.AGPRs, summaries[i].agprs)
 	}
-	g.SGPRs, g.VGPRs = g.Named.top(isa.S(0, g.Set.Processor().SGPRs)), g.Named.top(allVGPRs)
-	for _, block := range g.Blocks {
-		if !block.indexed || b.grant == nil {
+	sgprs := g.Set.Processor().SGPRs
+	l.SGPRs, l.VGPRs = l.Named.top(isa.S(0, sgprs)), l.Named.top(allVGPRs)
+	for i, block := range g.Blocks {
+		if !summaries[i].indexed {
 			continue
 		}
 		for _, inst := range block.Insts {
 			switch file, _ := indexedFile(inst.Op()); file {
 			case allSGPRs:
-				g.Named.Add(isa.S(0, min(b.grant.SGPRs, g.Set.Processor().SGPRs)))
+				l.Named.Add(isa.S(0, min(g.grant.SGPRs, sgprs)))
 			case allVGPRs:
-				g.Named.Add(isa.V(0, b.grant.VGPRs))
+				l.Named.Add(isa.V(0, g.grant.VGPRs))
 			}
 		}
 	}

@@ -200,7 +200,7 @@ func (b *builder) usableTargets() (usable []*Block) {
 				from[to.Index] = append(from[to.Index], block)
 			}
 		}
-		if block.broken != nil || block.names.top(allVGPRs) > b.grant.VGPRs || block.agprs > b.grant.AGPRs {
+		if s := summarise(block); block.broken != nil || s.names.top(allVGPRs) > b.grant.VGPRs || s.agprs > b.grant.AGPRs {
 			work = append(work, block)
 		}
 	}

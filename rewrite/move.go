@@ -34,7 +34,7 @@ type symbol struct {
 func newMover(p *Plan, inPlace bool) *mover {
 	g := p.Graph
 	m := &mover{plan: p, live: g.Liveness(), starts: make([]Label, len(g.Blocks)), arrivals: make([]Label, len(g.Blocks))}
-	m.set, m.dialect, m.inPlace, m.pool = g.Set, p.dialect, inPlace, newPool(p)
+	m.set, m.dialect, m.inPlace, m.pool = g.Set, p.dialect, inPlace, newPool(p, m.live)
 	m.buffers = spareBuffers.Get().(*buffers)
 	m.items = m.buffers.items
 	m.counters = layOutCounters(p.counters, m.pool, g.Set.Lanes())

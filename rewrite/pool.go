@@ -53,16 +53,16 @@ const (
 	stackLimit = 16 << 10
 )
 
-func newPool(p *Plan) *pool {
-	gpu, graph, descriptor := p.Object.Target.Processor, p.Graph, p.Kernel.Descriptor
+func newPool(p *Plan, live *flow.Liveness) *pool {
+	gpu, descriptor := p.Object.Target.Processor, p.Kernel.Descriptor
 	granted := descriptor.Registers(gpu)
-	result := &pool{gpu: gpu, was: p.Kernel.Usage(), kernel: graph.Named, forceSpills: p.forceSpills, agprs: max(graph.AGPRs, p.Kernel.Metadata.AGPRs)}
+	result := &pool{gpu: gpu, was: p.Kernel.Usage(), kernel: live.Named, forceSpills: p.forceSpills, agprs: max(live.AGPRs, p.Kernel.Metadata.AGPRs)}
 	if p.uncounted != 0 { // code of another object may run, in all that the kernel was given
 		result.kernel.Add(isa.S(0, min(max(p.Kernel.Metadata.SGPRs, 34), gpu.SGPRs)))
 		result.kernel.Add(isa.V(0, granted.VGPRs))
 	}
-	result.scalar = extent{original: graph.SGPRs, used: graph.SGPRs, most: gpu.SGPRs}
-	result.vector = extent{used: graph.VGPRs}
+	result.scalar = extent{original: live.SGPRs, used: live.SGPRs, most: gpu.SGPRs}
+	result.vector = extent{used: live.VGPRs}
 
 	waves := gpu.Occupancy(result.was)
 	launches := gpu.MaxVGPRs(descriptor.Lanes(), p.Kernel.Metadata.MaxGroupSize, descriptor.WGPMode())
@@ -71,7 +71,7 @@ func newPool(p *Plan) *pool {
 		result.allow(waves)
 		result.scalar.most = result.scalar.free
 	}
-	result.vector.most = largest(max(granted.VGPRs, graph.VGPRs), maxVGPRs, func(n int) bool {
+	result.vector.most = largest(max(granted.VGPRs, live.VGPRs), maxVGPRs, func(n int) bool {
 		return gpu.VectorRegisters(n, result.agprs) <= launches
 	})
 	if gpu.HasAGPRs && !p.forceSpills {
