@@ -74,7 +74,7 @@ func newPool(p *Plan, live *flow.Liveness) *pool {
 	result.vector.most = largest(max(granted.VGPRs, live.VGPRs), maxVGPRs, func(n int) bool {
 		return gpu.VectorRegisters(n, result.agprs) <= launches
 	})
-	if gpu.HasAGPRs && !p.forceSpills {
+	if gpu.HasAGPRs {
 		result.spareAGPRs = largest(result.agprs, maxVGPRs, func(n int) bool {
 			return gpu.VectorRegisters(result.vector.most, n) <= launches
 		}) - result.agprs

@@ -15,7 +15,8 @@ const (
 func (b *Builder) transfer(way direction, vgprs []isa.Reg) {
 	switch end := b.spilled + len(vgprs); {
 	case len(vgprs) == 0:
-	case end <= b.pool.spareAGPRs:
+	// Forced spills are there to try scratch, which takes M0 where nothing else is dead.
+	case end <= b.pool.spareAGPRs && (!b.pool.forceSpills || b.state.Live.Has(isa.M0)):
 		b.pool.spillAGPRs = max(b.pool.spillAGPRs, end)
 		b.inAllLanes(func() {
 			for i, r := range vgprs {
