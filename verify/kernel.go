@@ -117,6 +117,7 @@ func (u *usage) note(access isa.Access) bool {
 	return false
 }
 
+// merge adds a callee's usage. Its scratch is left out: a kernel that chooses among functions may never pick it.
 func (u *usage) merge(other *usage) {
 	for file, top := range other.top {
 		if top.count > u.top[file].count {
@@ -124,9 +125,6 @@ func (u *usage) merge(other *usage) {
 		}
 	}
 	u.vcc, u.flatScratch = u.vcc || other.vcc, u.flatScratch || other.flatScratch
-	if u.scratch == (flow.Inst{}) {
-		u.scratch = other.scratch
-	}
 	u.shifts = append(u.shifts, other.shifts...)
 }
 

@@ -117,7 +117,7 @@ func TestKernelsThatContradictThemselves(t *testing.T) {
 		{"v5, 0", "v8, 0", `callee at .*v_mov_b32.*uses v8, but the descriptor of k leaves it 8 .*\[registers\]`},
 		{"v_mov_b32 v5, 0", "v_accvgpr_write_b32 a0, 0", `uses a0, .*\[registers\]`},
 		{"v_mov_b32 v5, 0", "s_mov_b32 s16, 0", `uses s16, .*\[registers\]`},
-		{"v_mov_b32 v5, 0", "scratch_store_dword off, v0, s2\ns_waitcnt 0", `uses scratch.*\[descriptor\]`},
+		{"s_endpgm", "scratch_store_dword off, v0, s2\ns_endpgm", `uses scratch.*\[descriptor\]`},
 		{"v_mov_b32 v5, 0", ".long 0xffffffff", `callee at .*\.long 0xffffffff.*\[decode\]`},
 		{"v_mov_b32 v5, 0", ".long 0x7e000402", `v_readfirstlane_b32 s0, s2.*must be a VGPR \[operand\]`},
 		{"v_mov_b32 v5, 0", ".long 0x00000202", `v_cndmask_b32_e32 v0, s2, v1, vcc: reads 2 .*carries 1 \[operand\]`},

@@ -58,8 +58,9 @@ const (
 	buffer
 	longImage // an image instruction of four dwords or more
 	toLDS
-	misread // LLVM's view of its registers is not quite that of the hardware
-	varies  // the operation and encoding do not tell all
+	misread       // LLVM's view of its registers is not quite that of the hardware
+	indexedResult // s_movreld, whose destination is only a base
+	varies        // the operation and encoding do not tell all
 )
 
 const (
@@ -106,7 +107,9 @@ func kindByName(name string) kind {
 	switch {
 	case has("v_mfma_f64"):
 		return mfma | dgemm
-	case has("s_movreld") || has("_load_format") || has("v_cmp_class"):
+	case has("s_movreld"):
+		return misread | indexedResult
+	case has("s_cmov") || has("_load_format") || has("v_cmp_class"):
 		return misread
 	case has("mfma") && !has("ld_scale"):
 		return mfma
@@ -179,7 +182,7 @@ func (r *Rules) fixedKind(inst *isa.Inst) kind {
 		k |= salu
 	}
 	// An atomic may come with a result or without.
-	if result := inst.Operand(isa.SDst); r.staleVCCZ && (result.Reg.Count == 1 || inst.Is(isa.Atomic)) && k&(misread|valu) != misread {
+	if result := inst.Operand(isa.SDst); r.staleVCCZ && (result.Reg.Count == 1 || inst.Is(isa.Atomic)) && k&indexedResult == 0 {
 		k |= varies
 	}
 	return k

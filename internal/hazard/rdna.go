@@ -138,7 +138,7 @@ func lookForPartialForwarding(a *analysis, then, s *step, t *trail) outcome {
 var scalarWriteAfterMemory = sequenceRule{
 	name: "an SGPR is overwritten while a memory instruction reads it", first: memory, then: salu | smem,
 	applies: func(_ *analysis, then *step) bool {
-		return then.Operand(isa.SDst).Kind != isa.None && !then.is(misread)
+		return then.Operand(isa.SDst).Kind != isa.None && !then.is(indexedResult)
 	},
 	look: func(a *analysis, then, s *step, _ *trail) outcome {
 		return verdict(s.is(memory) && a.reads(s, then.Operand(isa.SDst).Reg),

@@ -121,6 +121,7 @@ func (a *analysis) readSGPRs(s *step, state *sgprState, jumps bool) (owed depctr
 		return owed | state.vcc
 	}
 	for _, access := range a.uses(s) {
+		access.Reg = asLLVMNumbersIt(access.Reg)
 		set, pair := sgprsOf(access), uint64(1)<<(access.Reg.Index/2%64)
 		switch {
 		case !access.Read || set.empty():
@@ -158,6 +159,7 @@ func (a *analysis) writeSGPRs(s *step, state *sgprState) {
 		return
 	}
 	for _, access := range a.uses(s) {
+		access.Reg = asLLVMNumbersIt(access.Reg)
 		switch set := sgprsOf(access); {
 		case !access.Write || set.empty() || state.pairs>>(access.Reg.Index/2)&1 == 0:
 		case access.Reg.Overlaps(isa.VCC):
@@ -168,4 +170,12 @@ func (a *analysis) writeSGPRs(s *step, state *sgprState) {
 			state.valu = state.valu.with(set)
 		}
 	}
+}
+
+// asLLVMNumbersIt takes trap temporaries, in which kernels find their workgroup's id, for s0.
+func asLLVMNumbersIt(reg isa.Reg) isa.Reg {
+	if reg.Overlaps(isa.TTMP(0, 16)) {
+		reg.Index = 0
+	}
+	return reg
 }

@@ -42,8 +42,8 @@ func (a *analysis) uses(s *step) []isa.Access {
 func (a *analysis) seeAsLLVM(s *step) {
 	for i := range s.accesses {
 		switch access := &s.accesses[i]; {
-		case s.is(salu) && access.Role == isa.SDst: // s_movreld's is only a base
-			access.Read, access.Write = true, false
+		case s.is(salu) && access.Role == isa.SDst:
+			access.Read, access.Write = s.is(indexedResult), !s.is(indexedResult)
 		case s.is(vmem) && (access.Role == isa.VDst || access.Role == isa.VData):
 			access.Read = false
 		}

@@ -83,7 +83,7 @@ func (g *Generator) operand(inst isa.Inst, role isa.Role, old isa.Operand) isa.O
 	case file == 0 && g.rand.IntN(2) == 0:
 		return old
 	case count == 1 && g.rand.IntN(3) == 0:
-		return pick(g, []isa.Reg{isa.VCCLo, isa.VCCHi, isa.M0, isa.ExecLo}).Operand()
+		return pick(g, []isa.Reg{isa.VCCLo, isa.VCCHi, isa.M0, isa.ExecLo, isa.TTMP(9, 1)}).Operand()
 	case count == 2 && g.rand.IntN(3) == 0:
 		return pick(g, []isa.Reg{isa.VCC, isa.Exec}).Operand()
 	}

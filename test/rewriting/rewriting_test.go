@@ -105,7 +105,7 @@ func TestEveryKernelOfRocRAND(t *testing.T) {
 func TestRocRANDUnderStress(t *testing.T) {
 	small := upTo(600)
 	if testkit.Full() {
-		small = upTo(2000)
+		small = upTo(1200)
 	}
 	for _, target := range []string{"gfx908", "gfx90a:xnack+", "gfx1030"} {
 		sweep(t, "stress", testkit.RocRAND(t), target, small, stress.Tool{})

@@ -195,6 +195,8 @@ struct Lifted {
         if (node.flow != Plain || node.inst->opcode == node.inst->mc.getOpcode() || node.inst->name.contains("MOVREL") ||
             node.inst->name.contains("SWAPREL") || mf->getSubtarget().getInstrInfo()->verifyInstruction(mi, why))
           continue;
+        // The compiler widens the data of ds_gws_* to an aligned pair, which the encoding does not show.
+        if (node.inst->name.starts_with("DS_GWS")) continue;
         // These concern the compiler's bookkeeping, not the hardware: the sign of a 16-bit
         // immediate, the tie on a partly preserved destination, constants in SDWA.
         if (!why.contains("SOPK") && !why.contains("tied") && !why.starts_with("Only reg allowed"))
