@@ -155,7 +155,7 @@ func (b *Builder) Branch(op isa.Op, to Label) {
 	b.refer(branch, int64(to))
 }
 
-// detour is code that is emitted behind the function, so that the usual way needs no jump.
+// detour is code that is emitted further on, so that the usual way needs no jump.
 type detour struct {
 	start  Label
 	origin uint64

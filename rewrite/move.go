@@ -95,14 +95,18 @@ func (m *mover) beginSymbol(name string) {
 }
 
 func (m *mover) moveFunction(function *flow.Function) {
+	since := len(m.items)
 	for i, block := range function.Blocks {
-		var following *flow.Block
-		if i+1 < len(function.Blocks) {
-			following = function.Blocks[i+1]
+		if len(m.detours) == 0 {
+			since = len(m.items)
 		}
-		m.moveBlock(block, following)
+		if i+1 < len(function.Blocks) && len(m.items)-since < detourReach {
+			m.moveBlock(block, function.Blocks[i+1])
+			continue
+		}
+		m.moveBlock(block, nil)
+		m.emitDetours()
 	}
-	m.emitDetours()
 	if m.nowhere != 0 {
 		m.Bind(m.nowhere)
 		m.Emit(isa.STrap, isa.Simm16.Is(trapAbort))
@@ -111,7 +115,12 @@ func (m *mover) moveFunction(function *flow.Function) {
 	}
 }
 
-const trapAbort = 2
+const (
+	trapAbort = 2
+	// detourReach is after how many instructions a long function makes room for its detours,
+	// so that they need no islands.
+	detourReach = 4096
+)
 
 // labelOf returns where a branch to block leads.
 func (m *mover) labelOf(block *flow.Block) Label {

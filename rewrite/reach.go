@@ -3,6 +3,7 @@ package rewrite
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/wavegraft/wavegraft/isa"
@@ -86,71 +87,80 @@ func (b *Builder) lengthenCalls() {
 }
 
 // relayBranches brings every branch within reach through islands of s_branch, which cost
-// no register and leave SCC alone.
+// no register and leave SCC alone. Islands can push other branches out of reach, so it repeats.
 func (b *Builder) relayBranches() {
-	for round := 0; ; round++ {
+	const maxRounds = 32
+	for range maxRounds {
 		offsets, labels := b.measure()
-		size := offsets[len(b.items)]
-		if size < branchReach || !b.relayOnce(offsets, labels) {
+		if offsets[len(b.items)] < branchReach {
 			return
 		}
-		if round > 16+size/islandGrid {
-			b.fail(errors.New("too many branches cross one place to bring them all within reach"))
+		a := archipelago{Builder: b, labels: labels, known: map[relayKey]Label{}, islands: map[int][]relay{}}
+		for i := range b.items {
+			if it := &b.items[i]; it.kind == branch || it.kind == call || it.kind == longableCall {
+				it.ref = int64(a.hop(offsets[i+1], Label(it.ref), branchReach))
+			}
+		}
+		if len(a.islands) == 0 {
 			return
 		}
+		b.splice(a.build(offsets))
 	}
+	b.fail(errors.New("too many branches cross one place to bring them all within reach"))
 }
 
-func (b *Builder) relayOnce(offsets, labels []int) (relayed bool) {
-	type relay struct{ from, to Label }
-	type key struct {
-		place int
-		to    Label
+// archipelago plans one round of islands.
+type archipelago struct {
+	*Builder
+	labels  []int
+	known   map[relayKey]Label
+	islands map[int][]relay // by place, in steps of islandGrid
+}
+
+type relay struct{ from, to Label }
+
+type relayKey struct {
+	place int
+	to    Label
+}
+
+// hop returns where a branch at an offset must lead, to get to a label.
+func (a *archipelago) hop(offset int, to Label, reach int) Label {
+	const steps = 3
+	distance := a.labels[to] - offset
+	if max(distance, -distance) <= reach {
+		return to
 	}
-	known, islands := map[key]Label{}, map[int][]relay{}
-	var places []int
-	for i := range b.items {
-		it := &b.items[i]
-		if it.kind != branch && it.kind != call && it.kind != longableCall {
-			continue
-		}
-		distance := labels[it.ref] - offsets[i+1]
-		if max(distance, -distance) <= branchReach {
-			continue
-		}
-		place := offsets[i]/islandGrid + 3
-		if distance < 0 {
-			place -= 5
-		}
-		k := key{place, Label(it.ref)}
-		if known[k] == 0 {
-			if islands[place] == nil {
-				places = append(places, place)
-			}
-			known[k] = b.NewLabel()
-			islands[place] = append(islands[place], relay{known[k], k.to})
-		}
-		it.ref = int64(known[k])
+	key := relayKey{offset/islandGrid + steps, to}
+	if distance < 0 {
+		key.place = (offset+islandGrid-1)/islandGrid - steps
 	}
-	var additions []addition
-	for _, place := range places {
-		at := b.gapNear(offsets, place*islandGrid)
-		b.origin = b.items[at-1].origin
-		passing := fallsThrough(b.items[at-1].inst)
-		additions = append(additions, addition{at, b.aside(func() {
-			behind := b.NewLabel()
-			if passing {
-				b.Branch(isa.SBranch, behind)
+	if a.known[key] == 0 {
+		a.known[key] = a.NewLabel()
+		onward := a.hop(key.place*islandGrid, to, steps*islandGrid)
+		a.islands[key.place] = append(a.islands[key.place], relay{a.known[key], onward})
+	}
+	return a.known[key]
+}
+
+func (a *archipelago) build(offsets []int) (additions []addition) {
+	for _, place := range slices.Sorted(maps.Keys(a.islands)) {
+		at := a.gapNear(offsets, place*islandGrid)
+		before := a.items[at-1]
+		a.origin = before.origin
+		additions = append(additions, addition{at, a.aside(func() {
+			behind := a.NewLabel()
+			if fallsThrough(before.inst) {
+				a.Branch(isa.SBranch, behind)
 			}
-			for _, r := range islands[place] {
-				b.Bind(r.from)
-				b.Branch(isa.SBranch, r.to)
+			for _, r := range a.islands[place] {
+				a.Bind(r.from)
+				a.Branch(isa.SBranch, r.to)
 			}
-			b.Bind(behind)
+			a.Bind(behind)
 		})})
 	}
-	b.splice(additions)
-	return len(additions) > 0
+	return additions
 }
 
 // gapNear returns an item at about offset, behind an instruction, in front of which an island may stand.
