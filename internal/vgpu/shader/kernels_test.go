@@ -185,6 +185,14 @@ func TestAtomicsFromAllCoresAddUp(t *testing.T) {
 	})
 }
 
+func TestWideAtomicLoadsAndStoresDoNotTear(t *testing.T) {
+	m := compiled(t, "gfx908")
+	cells := m.Alloc(16)
+	if m.run("tear", direct.Line(512, 256), cells, 20_000); direct.View[uint64](cells)[1] != 0 {
+		t.Errorf("a load saw %#x, half of one store and half of another", direct.View[uint64](cells)[1])
+	}
+}
+
 func TestSpinningWavesLetLaterOnesRun(t *testing.T) {
 	const waves = 160 // what four compute units hold
 	m := compiled(t, "gfx908")

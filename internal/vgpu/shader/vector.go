@@ -1,6 +1,7 @@
 package shader
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader/alu"
@@ -200,7 +201,7 @@ func (t *translator) dual() step {
 	first, second := *t, *t
 	first.Inst, second.Inst = x, y
 	runX, runY := first.vectorArithmetic(), second.vectorArithmetic()
-	t.preludes, t.refused = append(first.preludes, second.preludes...), first.refused || second.refused
+	t.preludes, t.refused = slices.Concat(first.preludes, second.preludes), first.refused || second.refused
 	t.emit = together(first.plain, second.plain)
 	reads := func(reader, writer isa.Inst) bool {
 		written := writer.Operand(isa.VDst).Reg

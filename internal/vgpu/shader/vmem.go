@@ -46,6 +46,8 @@ func (t *translator) nativeAccess(a access) emitter {
 	switch {
 	case !ok || t.flag(isa.IdxEn) || strings.HasSuffix(t.name(), "_addtid"):
 		return nil
+	case t.polls() && n.Dwords > 1: // an atomic load, which must not tear
+		return nil
 	case t.Encoding() == isa.MUBUF:
 		descriptor, offset := int(t.Operand(isa.SRsrc).Reg.Index), new(t.scalarSource(isa.SOffset)).native()
 		return func(b *native.Builder) bool { return b.Private(descriptor, true, offset, base, address, n) }

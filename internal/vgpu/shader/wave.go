@@ -115,7 +115,8 @@ func firstLane(mask uint64) int { return bits.TrailingZeros64(mask) & (simd.MaxL
 // eachLane iterates over the lanes in a mask, from the lowest.
 func eachLane(mask uint64) func(yield func(int) bool) {
 	return func(yield func(int) bool) {
-		for ; mask != 0 && yield(firstLane(mask)); mask &= mask - 1 {
+		for mask != 0 && yield(firstLane(mask)) {
+			mask &= mask - 1
 		}
 	}
 }

@@ -51,8 +51,8 @@ func normalized(to, from Type) Func {
 }
 
 // definePair defines an operation that converts two sources to 16 bits each and packs them.
-func definePair(name string, from Type, convert Func) *Op {
-	return define(name, U32, func(e Env, a, b, _ uint64) uint64 {
+func definePair(name string, from Type, convert Func) {
+	define(name, U32, func(e Env, a, b, _ uint64) uint64 {
 		return convert(e, a, 0, 0)&0xffff | convert(e, b, 0, 0)&0xffff<<16
 	}, from, from)
 }

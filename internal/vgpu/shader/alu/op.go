@@ -123,16 +123,16 @@ func alias(name string, others ...string) {
 	}
 }
 
-func define1(name string, dst, src Type, f func(a uint64) uint64) *Op {
-	return define(name, dst, func(_ Env, a, _, _ uint64) uint64 { return f(a) }, src)
+func define1(name string, dst, src Type, f func(a uint64) uint64) {
+	define(name, dst, func(_ Env, a, _, _ uint64) uint64 { return f(a) }, src)
 }
 
-func define2(name string, t Type, f func(a, b uint64) uint64) *Op {
-	return define(name, t, func(_ Env, a, b, _ uint64) uint64 { return f(a, b) }, t, t)
+func define2(name string, t Type, f func(a, b uint64) uint64) {
+	define(name, t, func(_ Env, a, b, _ uint64) uint64 { return f(a, b) }, t, t)
 }
 
-func define3(name string, t Type, f func(a, b, c uint64) uint64) *Op {
-	return define(name, t, func(_ Env, a, b, c uint64) uint64 { return f(a, b, c) }, t, t, t)
+func define3(name string, t Type, f func(a, b, c uint64) uint64) {
+	define(name, t, func(_ Env, a, b, c uint64) uint64 { return f(a, b, c) }, t, t, t)
 }
 
 func bit(b bool) uint64 {

@@ -83,7 +83,7 @@ func (l *lanes) exitIf(op opcode, a, b vec, predicate ...byte) {
 }
 
 func (l *lanes) jumpIfAny(k mask, to *label) {
-	l.vex(kortestw, int(k), 0, register(k))
+	l.vex(kortestw, int(k), register(k))
 	l.jumpIf(notEqual, to)
 }
 
@@ -119,10 +119,10 @@ func (l *lanes) reshaped(v vec, s simd.Shape) vec {
 }
 
 func (l *lanes) dword(o Operand, i int) vec {
-	switch {
-	case o.Kind == Vector:
+	switch o.Kind {
+	case Vector:
 		return vectorAt(o.Index+i, l.chunk)
-	case o.Kind == Scalar:
+	case Scalar:
 		return scalarAt(o.Index + i).everywhere()
 	}
 	return l.pool(uint32(o.Value >> (32 * i)))
@@ -139,10 +139,10 @@ func (l *lanes) source(o Operand) pair {
 // incoming returns the lanes' bits of the mask that the instruction reads.
 func (l *lanes) incoming() mask {
 	if l.maskIn.Kind == Scalar {
-		l.vex(kmovw, int(k6), 0, scalarAt(l.maskIn.Index).plus(2*int32(l.chunk)))
+		l.vex(kmovw, int(k6), scalarAt(l.maskIn.Index).plus(2*int32(l.chunk)))
 	} else {
 		l.moveImmediate(rcx, l.maskIn.Value>>(chunkLanes*l.chunk))
-		l.vex(kmovwFrom, int(k6), 0, register(rcx))
+		l.vex(kmovwFrom, int(k6), register(rcx))
 	}
 	return k6
 }

@@ -75,7 +75,7 @@ func (b *Builder) Local(address int, accesses ...Access) bool {
 }
 
 // Global emits an access at base plus each lane's address, of 32 or 64 bits, if all lie in one of the frame's windows.
-// Afterwards the frame's Route is route, unless that is 0.
+// A load may read a lane's dwords at different times. Afterwards the frame's Route is route, unless that is 0.
 func (b *Builder) Global(windowIndex int, base, address Operand, a Access, route uint8) bool {
 	w := b.windowAt(windowIndex)
 	highest := b.open(w, 4*int32(a.Dwords))
@@ -93,8 +93,15 @@ func (b *Builder) Global(windowIndex int, base, address Operand, a Access, route
 		low := l.loaded(p[0])
 		l.evex(vsub, l.offsets().reg, low.reg, start[0], 0)
 		high := l.plusOne(l.op(vsub, p[1], start[1]), l.compare(k5, vcmp, low, start[0], isLess), vsub)
-		l.vex(kortestw, int(l.compare(k5, vtest, high, high)), 0, register(l.compare(k6, vcmp, l.offsets(), highest, isGreater)))
+		l.vex(kortestw, int(l.compare(k5, vtest, high, high)), register(l.compare(k6, vcmp, l.offsets(), highest, isGreater)))
 		l.jumpIf(notEqual, l.exit())
+		if a.Store && a.Dwords%2 == 0 { // it may be an atomic store, which must not go a dword at a time
+			idle := new(label)
+			l.vex(kortestw, int(l.exec()), register(l.exec()))
+			l.jumpIf(equal, idle)
+			l.requireRecords(a.Dwords, l.exit())
+			l.bind(idle)
+		}
 	})
 	a.Offset = 0
 	if b.move([]Access{a}, 4); route != 0 {

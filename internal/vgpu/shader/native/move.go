@@ -33,7 +33,7 @@ func (b *Builder) move(accesses []Access, stride int32) {
 
 // fromFirst returns the memory at the first lane's offset, and how far from it each lane's lies.
 func (l *lanes) fromFirst() (memory operand, distances vec) {
-	l.vex(vmovdTo, l.offsets().reg, 0, register(rax))
+	l.vex(vmovdTo, l.offsets().reg, register(rax))
 	return at(hostBase, 0).by(int(rax)), l.op(vsub, l.offsets(), l.op1(vbroadcast, l.offsets()))
 }
 
@@ -80,12 +80,18 @@ func (l *lanes) storeAdjacent(accesses []Access, stride int32, otherwise *label)
 	})
 }
 
-// interleaved serves sixteen active lanes whose records of two or four dwords follow each other.
-func (l *lanes) interleaved(accesses []Access, otherwise *label) {
+// requireRecords returns the memory of sixteen active lanes whose records of so many dwords follow each other.
+func (l *lanes) requireRecords(dwords int, otherwise *label) operand {
 	memory, distances := l.fromFirst()
-	k := l.compare(k5, vcmp, distances, l.spaced(4*uint32(accesses[0].Dwords)), isEqual)
-	l.vex(kortestw, int(k), 0, register(k))
+	k := l.compare(k5, vcmp, distances, l.spaced(4*uint32(dwords)), isEqual)
+	l.vex(kortestw, int(k), register(k))
 	l.jumpIf(notBelow, otherwise) // the carry is set if all sixteen are
+	return memory
+}
+
+// interleaved serves records of two or four dwords with whole vectors.
+func (l *lanes) interleaved(accesses []Access, otherwise *label) {
+	memory := l.requireRecords(accesses[0].Dwords, otherwise)
 	free := l.next
 	for _, a := range accesses {
 		var registers, rows []vec
@@ -124,7 +130,7 @@ func (l *lanes) riffled(row []vec, together bool) []vec {
 func (l *lanes) scattered(accesses []Access, stride int32) {
 	l.eachDword(accesses, func(a Access, i int) {
 		memory := at(hostBase, a.Offset+int32(i)*stride).by(l.offsets().reg)
-		l.vex(kmovw, int(k5), 0, register(l.exec()))
+		l.vex(kmovw, int(k5), register(l.exec()))
 		if a.Store {
 			l.evex(vscatter, l.loaded(vectorAt(a.Reg+i, l.chunk)).reg, 0, memory, k5)
 			return

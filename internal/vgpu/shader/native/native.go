@@ -163,7 +163,7 @@ func (b *Builder) write(to Result, from gpr) {
 	b.general(to.Dwords == 2, movTo, from, scalarAt(to.Index))
 	if to.Index <= execIndex+1 && to.Index+to.Dwords > execIndex {
 		for chunk := range b.chunks() {
-			b.vex(kmovw, int(execMask(chunk)), 0, scalarAt(execIndex).plus(2*int32(chunk)))
+			b.vex(kmovw, int(execMask(chunk)), scalarAt(execIndex).plus(2*int32(chunk)))
 		}
 	}
 }

@@ -84,10 +84,10 @@ func (l *lanes) vector(ops []VectorOp) {
 // collectFlags adds those of this chunk to rax.
 func (l *lanes) collectFlags() {
 	if l.chunk == 0 {
-		l.vex(kmovwTo, int(rax), 0, register(k5))
+		l.vex(kmovwTo, int(rax), register(k5))
 		return
 	}
-	l.vex(kmovwTo, int(rcx), 0, register(k5))
+	l.vex(kmovwTo, int(rcx), register(k5))
 	l.general(true, shiftImmediate, shl, register(rcx), byte(chunkLanes*l.chunk))
 	l.general(true, or, rax, register(rcx))
 }

@@ -237,8 +237,8 @@ func double(op opcode) opcode {
 const isEqual, isLess, isAtMost, isNotEqual, isAtLeast, isGreater = 0, 1, 2, 4, 5, 6
 
 // vex emits an instruction on mask registers, or on the lowest lane.
-func (a *assembler) vex(op opcode, reg, second int, rm operand) {
-	a.code = append(a.code, 0xc4, ^byte(reg>>3<<7|rm.index>>3<<6|rm.reg>>3<<5)&0xe0|byte(op>>8), ^byte(second<<3)&0x78|byte(op>>16&3), byte(op))
+func (a *assembler) vex(op opcode, reg int, rm operand) {
+	a.code = append(a.code, 0xc4, ^byte(reg>>3<<7|rm.index>>3<<6|rm.reg>>3<<5)&0xe0|byte(op>>8), 0x78|byte(op>>16&3), byte(op))
 	a.modRM(reg, rm, 1, nil)
 }
 

@@ -232,6 +232,7 @@ chunk:
 	JNZ          not_stride_0
 	MOVL         (DX)(SI*4), DI
 	VPBROADCASTD (CX)(DI*1), Y0
+	VPSHUFD      $0x00, Y0, Y0
 	VMOVDQU      Y0, (AX)(SI*4)
 	JMP          next
 
@@ -306,9 +307,10 @@ chunk:
 	VPTEST       Y0, Y0
 	JNZ          not_stride_0
 	MOVL         (DX)(SI*4), DI
-	VPBROADCASTD (CX)(DI*1), Y0
-	VMOVDQU      Y0, (AX)(SI*4)
-	VPBROADCASTD 4(CX)(DI*1), Y0
+	VPBROADCASTQ (CX)(DI*1), Y0
+	VPSHUFD      $0x00, Y0, Y1
+	VMOVDQU      Y1, (AX)(SI*4)
+	VPSHUFD      $0x55, Y0, Y0
 	VMOVDQU      Y0, 256(AX)(SI*4)
 	JMP          next
 
@@ -359,20 +361,21 @@ TEXT ·gather4AVX2(SB), NOSPLIT, $0-40
 	XORL SI, SI
 
 chunk:
-	VPBROADCASTD (DX)(SI*4), Y0
-	VPXOR        (DX)(SI*4), Y0, Y0
-	VPTEST       Y0, Y0
-	JNZ          not_stride_0
-	MOVL         (DX)(SI*4), DI
-	VPBROADCASTD (CX)(DI*1), Y0
-	VMOVDQU      Y0, (AX)(SI*4)
-	VPBROADCASTD 4(CX)(DI*1), Y0
-	VMOVDQU      Y0, 256(AX)(SI*4)
-	VPBROADCASTD 8(CX)(DI*1), Y0
-	VMOVDQU      Y0, 512(AX)(SI*4)
-	VPBROADCASTD 12(CX)(DI*1), Y0
-	VMOVDQU      Y0, 768(AX)(SI*4)
-	JMP          next
+	VPBROADCASTD   (DX)(SI*4), Y0
+	VPXOR          (DX)(SI*4), Y0, Y0
+	VPTEST         Y0, Y0
+	JNZ            not_stride_0
+	MOVL           (DX)(SI*4), DI
+	VBROADCASTI128 (CX)(DI*1), Y0
+	VPSHUFD        $0x00, Y0, Y1
+	VMOVDQU        Y1, (AX)(SI*4)
+	VPSHUFD        $0x55, Y0, Y1
+	VMOVDQU        Y1, 256(AX)(SI*4)
+	VPSHUFD        $0xaa, Y0, Y1
+	VMOVDQU        Y1, 512(AX)(SI*4)
+	VPSHUFD        $0xff, Y0, Y0
+	VMOVDQU        Y0, 768(AX)(SI*4)
+	JMP            next
 
 not_stride_0:
 	MOVL           (DX)(SI*4), DI

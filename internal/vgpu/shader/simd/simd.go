@@ -100,16 +100,22 @@ func span(s *Lanes, active uint64, _ int) (least, greatest uint32) {
 // lie at its offset minus bias. The caller has seen to it that all are inside memory.
 type Mover func(registers *Lanes, memory *byte, offsets *Lanes, bias uint32, n int)
 
-// Gathers and Scatters hold the movers that this host has, by the number of dwords. Their twins are Gather and Scatter.
-var Gathers, Scatters [5]Mover
+// The movers that this host has, by the number of dwords. Their twins are Gather and Scatter.
+var (
+	Gathers  [5]Mover
+	Scatters [5]Mover
+)
 
 // Gather loads the registers' active lanes from memory, where a lane's dwords lie at its offset minus bias.
+// Here and in the movers, a lane's 8 or 16 bytes move at once: kernels use such accesses as atomic ones.
 func Gather(registers []Lanes, memory []byte, offsets *Lanes, bias uint32, active uint64) {
 	for ; active != 0; active &= active - 1 {
 		lane := bits.TrailingZeros64(active) & (MaxLanes - 1)
 		from := memory[offsets[lane]-bias:]
+		var record [16]byte
+		moveAtOnce(record[:], from, len(registers))
 		for i := range registers {
-			registers[i][lane] = binary.LittleEndian.Uint32(from[4*i:])
+			registers[i][lane] = binary.LittleEndian.Uint32(record[4*i:])
 		}
 	}
 }
@@ -118,9 +124,23 @@ func Gather(registers []Lanes, memory []byte, offsets *Lanes, bias uint32, activ
 func Scatter(registers []Lanes, memory []byte, offsets *Lanes, bias uint32, active uint64) {
 	for ; active != 0; active &= active - 1 {
 		lane := bits.TrailingZeros64(active) & (MaxLanes - 1)
-		to := memory[offsets[lane]-bias:]
+		var record [16]byte
 		for i := range registers {
-			binary.LittleEndian.PutUint32(to[4*i:], registers[i][lane])
+			binary.LittleEndian.PutUint32(record[4*i:], registers[i][lane])
 		}
+		moveAtOnce(memory[offsets[lane]-bias:], record[:], len(registers))
+	}
+}
+
+func moveAtOnce(to, from []byte, dwords int) {
+	switch dwords {
+	case 1:
+		*(*[4]byte)(to) = [4]byte(from)
+	case 2:
+		*(*[8]byte)(to) = [8]byte(from)
+	case 3:
+		*(*[12]byte)(to) = [12]byte(from)
+	default:
+		*(*[16]byte)(to) = [16]byte(from)
 	}
 }

@@ -168,3 +168,14 @@ KERNEL floyd(u32 *distances, u32 *via, u32 n, u32 k) {
 KERNEL matrix_vector(float *y, const float *a, const float *x, u32 n, u32 rowStride, u32 columnStride) {
   for (u32 j = 0; j < n; j++) y[id()] += a[id() * rowStride + j * columnStride] * x[j];
 }
+
+// One group stores values whose halves are equal, and the other keeps any that it sees with unequal ones.
+KERNEL tear(u64 *cells, u32 rounds) {
+  for (u64 i = 0; i < rounds; i++) {
+    if (group() == 0) {
+      if (lane() == 0) __atomic_store_n(cells, i << 32 | i, __ATOMIC_RELAXED);
+    } else if (u64 seen = __atomic_load_n(cells, __ATOMIC_RELAXED); (u32)seen != seen >> 32) {
+      cells[1] = seen;
+    }
+  }
+}

@@ -134,8 +134,9 @@ func (m move) blended(load func(...Op), lanes ...int) vec {
 func gather(dwords int, scattered func(m move) []vec) {
 	mover("gather", dwords, func(m move) {
 		m.when(0, func(first Mem) {
+			record := op(map[int]func(...Op){1: VPBROADCASTD, 2: VPBROADCASTQ, 4: func(o ...Op) { VBROADCASTI128(o[0], o[1]) }}[dwords], first)
 			for i := range dwords {
-				VMOVDQU(op(VPBROADCASTD, first.Offset(4*i)), m.register(i))
+				VMOVDQU(op(VPSHUFD, record, U8(0x55*i)), m.register(i))
 			}
 		})
 		if dwords == 1 {
