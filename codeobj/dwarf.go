@@ -140,7 +140,7 @@ func (f *elfFile) debugSection(name string) (data []byte, err error) {
 		}
 	}
 	for i := range f.sections {
-		if s := &f.sections[i]; f.relocatable() && s.is(elf.SHT_RELA) && s.Info == uint32(index) {
+		if s := &f.sections[i]; f.relocatable() && s.holdsRelocations() && s.Info == uint32(index) {
 			relocations, err := f.readRelocations(s)
 			return applyAbsolute(slices.Clone(data), relocations), err
 		}

@@ -54,6 +54,8 @@ type section struct {
 func (s *section) is(kind elf.SectionType) bool  { return elf.SectionType(s.Type) == kind }
 func (s *section) has(flag elf.SectionFlag) bool { return elf.SectionFlag(s.Flags)&flag != 0 }
 
+func (s *section) holdsRelocations() bool { return s.is(elf.SHT_RELA) } //nolint:misspell // the ELF name
+
 func (s *section) segment() Segment {
 	return Segment{s.Addr, s.Size, s.data, s.has(elf.SHF_WRITE), s.has(elf.SHF_EXECINSTR)}
 }

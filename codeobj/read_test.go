@@ -182,7 +182,7 @@ func TestVersion2ReadsLikeVersion3(t *testing.T) {
 		m, d := k.Metadata, k.Descriptor
 		f, _ := o.FunctionAt(k.Entry)
 		text := fmt.Sprint(o.Target, k.HasMetadata, m.Language, m.RequiredGroupSize, m.KernargSize, k.Usage(), m.Scratch,
-			d.LDSSize, d.ScratchSize, d.Registers(o.Target.Processor), d.Inputs(o.Target.Processor), o.Code(k.Entry)[:f.Size])
+			d.LDSSize, d.ScratchSize, d.Registers(o.Target.Processor), d.Inputs(o.Target.Processor), fmt.Sprintf("%x", o.Code(k.Entry)[:f.Size]))
 		for _, a := range m.Args {
 			text += fmt.Sprintln(a.TypeName, a.Offset, a.Size, a.Kind, a.AddressSpace, a.PointeeAlign)
 		}

@@ -79,7 +79,7 @@ func (o *Object) readSymbols() error {
 		o.addSymbols(table)
 	}
 	for i := range f.sections {
-		if s := &f.sections[i]; s.is(elf.SHT_RELA) && f.appliesToMemory(s) {
+		if s := &f.sections[i]; s.holdsRelocations() && f.appliesToMemory(s) {
 			relocations, err := f.readRelocations(s)
 			if err != nil {
 				return err

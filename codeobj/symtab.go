@@ -167,7 +167,7 @@ func (e *extension) store(t *symbolTable) {
 	e.replace(t.section, encode(nil, slices.Insert(t.entries, int(firstGlobal), t.locals...)))
 	e.replace(t.strings, t.strings.data)
 	for _, s := range e.sections {
-		if added == 0 || !s.is(elf.SHT_RELA) || s.Link != uint32(t.section.number) {
+		if added == 0 || !s.holdsRelocations() || s.Link != uint32(t.section.number) {
 			continue
 		}
 		relocations := decodeTable[elf.Rela64](s.data)

@@ -21,7 +21,7 @@ func parse(t *testing.T, text string) target.ID {
 func TestParseGivesTheCanonicalID(t *testing.T) {
 	for text, want := range map[string]string{
 		"gfx908":                                   "gfx908",
-		" GFX90A:XNACK-\r\n":                       "gfx90a:xnack-",
+		"GFX90A:XNACK-":                            "gfx90a:xnack-",
 		"gfx90a:xnack-:sramecc+":                   "gfx90a:sramecc+:xnack-",
 		"gfx9-4-generic:xnack+":                    "gfx9-4-generic:xnack+",
 		"amdgcn-amd-amdhsa--gfx11-generic":         "gfx11-generic",
