@@ -3,6 +3,7 @@ package rewrite
 import (
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/wavegraft/wavegraft/flow"
 	"github.com/wavegraft/wavegraft/isa"
@@ -89,6 +90,9 @@ func (b *Builder) Emit(op isa.Op, args ...isa.Arg) {
 }
 
 func (b *Builder) add(inst isa.Inst) {
+	if len(b.items) == cap(b.items) { // append grows large slices by too little
+		b.items = slices.Grow(b.items, len(b.items))
+	}
 	b.items = append(b.items, item{inst: inst, origin: b.origin})
 }
 

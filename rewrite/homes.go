@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/wavegraft/wavegraft/flow"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
@@ -31,20 +32,41 @@ type housing struct {
 	scalars, other []*counter
 }
 
-// layOutCounters takes registers from the pool. Counters of one word need more code, so
-// they are used only where pairs would cost occupancy.
+// layOutCounters takes registers from the pool. SGPR pairs are best. Counters of one word
+// need more code, so they are used only where that saves occupancy.
 func layOutCounters(all []counter, from *pool, lanes int) *counters {
-	other := *from
-	inPairs := layOutWith(all, from, lanes, inPair)
-	if from.waves == other.waves {
+	untouched := *from
+	inPairs := layOutLeavingTemps(all, from, lanes, inPair)
+	if from.waves == untouched.waves {
 		return inPairs
 	}
-	inWords := layOutWith(all, &other, lanes, inWord)
-	if other.waves <= from.waves {
+	inWords := layOutLeavingTemps(all, &untouched, lanes, inWord)
+	if untouched.waves <= from.waves {
 		return inPairs
 	}
-	*from = other
+	*from = untouched
 	return inWords
+}
+
+// layOutLeavingTemps sees to it that counters outside SGPRs, which borrow SGPRs at each
+// site, do not find them all taken by the others.
+func layOutLeavingTemps(all []counter, from *pool, lanes int, scalar home) *counters {
+	untouched := *from
+	result := layOutWith(all, from, lanes, scalar)
+	if !slices.ContainsFunc(result.all, func(c counter) bool { return !c.rare && (c.home == inLane || c.home == inMemory) }) {
+		return result
+	}
+	*from = untouched
+	const pairs = 4 // for EXEC, an address, and lane 0 of three VGPRs
+	var temps flow.RegSet
+	for range pairs {
+		if pair, ok := from.reserve(isa.Scalar, 2); ok {
+			temps.Add(pair)
+		}
+	}
+	result = layOutWith(all, from, lanes, scalar)
+	from.reserved.Subtract(&temps)
+	return result
 }
 
 func layOutWith(all []counter, pool *pool, lanes int, scalar home) *counters {
