@@ -60,7 +60,7 @@ func (b *body) checkInstructions(u *usage) {
 			if g.shiftBug && isShift64(op) && inst.Operand(isa.Src0).Reg.File == isa.Vector && inst.Operand(isa.Src0).Reg.Index%8 == 7 {
 				u.shifts = append(u.shifts, b.inst(i))
 			}
-		case inst.Encoding() == isa.SCRATCH:
+		case inst.Encoding() == isa.SCRATCH && i < b.ownNodes:
 			u.scratch = b.inst(i)
 		case op == isa.SClause:
 			b.checkClause(b.inst(i))

@@ -98,6 +98,7 @@ type body struct {
 	calls     []call // of subroutines; the first stands for the routine itself
 	copied    int    // instructions of subroutines
 	nodes     []listing.Node
+	ownNodes  int      // those before the copies of subroutines
 	addresses []uint64 // of the nodes
 	accesses  []isa.Access
 }
@@ -157,8 +158,8 @@ func (b *body) gather(g *flow.Graph, entry *flow.Block, isKernel bool) (callees 
 			b.reach(p, within.back)
 		case block.Exit == flow.IndirectJump:
 			p.tailCall = true
-			for _, to := range g.Indirect {
-				if to.Function == block.Function && to.Address() != to.Function.Address {
+			for _, to := range g.Indirect { // in a kernel, it may pick from a table of branches
+				if isKernel && block.Function == entry.Function && to.Function == block.Function && to.Address() != to.Function.Address {
 					b.reach(p, place{to, p.call})
 				}
 			}
@@ -204,6 +205,9 @@ func (b *body) layOut() {
 		b.nodes = append(b.nodes, make([]listing.Node, len(insts))...)
 		for i := range insts {
 			b.nodes[first+i].Inst, b.addresses = insts[i].Inst, append(b.addresses, insts[i].Address)
+		}
+		if p.call == 0 {
+			b.ownNodes = len(b.nodes)
 		}
 		p.last, edges = int32(len(b.nodes)-1), edges+len(p.preds)
 		b.nodes[p.last].TailCall = p.tailCall

@@ -143,6 +143,12 @@ func eachProgram(t *testing.T, do func(name, path string)) {
 	}
 }
 
+// Here moved code can reach the originals through pointers, and these end in tail calls with loads in flight.
+func TestUnoptimisedCalls(t *testing.T) {
+	path := testkit.ProgramNamed(t, "calls").Build(t, testkit.Toolchain{Compiler: "clang22", Target: "gfx1030", Level: "O0"})[0]
+	sweep(t, "blocks", path, "", all, blocks.Tool{})
+}
+
 func TestEveryKernelOfThePrograms(t *testing.T) {
 	eachProgram(t, func(name, path string) { sweep(t, name, path, "", all, blocks.Tool{}) })
 }
