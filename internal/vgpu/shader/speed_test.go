@@ -102,7 +102,7 @@ var algorithms = map[string]func(m machine) func() shader.Stats{
 func BenchmarkAgainstMGPUSim(b *testing.B) {
 	dir := b.TempDir()
 	build := exec.CommandContext(b.Context(), "go", "build", "-C", "peer", "-o", dir)
-	build.Stderr, build.Env = os.Stderr, append(os.Environ(), "CGO_ENABLED=0")
+	build.Stderr, build.Env = os.Stderr, append(os.Environ(), "CGO_CFLAGS=-O0") // its only C is SQLite, which is slow to optimise and idle here
 	if err := build.Run(); err != nil {
 		b.Fatal(err)
 	}
