@@ -80,8 +80,15 @@ func (c *checker) checkRoutine(r *routine, g *flow.Graph, entry *flow.Block, nam
 
 // opensWithFullWait reports whether a block starts as compiled functions do.
 func opensWithFullWait(b *flow.Block) bool {
-	wait, ok := b.Insts[0].Waits()
-	return ok && wait.Load == 0 && wait.LDS == 0
+	loads, lds := false, false
+	for _, inst := range b.Insts {
+		wait, ok := inst.Waits()
+		if !ok {
+			break
+		}
+		loads, lds = loads || wait.Load == 0, lds || wait.LDS == 0
+	}
+	return loads && lds
 }
 
 // body is all that a routine can execute short of a call to another: its own blocks, whatever it jumps
@@ -198,7 +205,11 @@ func (b *body) layOut() {
 	slices.SortFunc(b.pieces, func(x, y *piece) int {
 		return cmp.Or(cmp.Compare(x.call, y.call), cmp.Compare(x.block.Index, y.block.Index))
 	})
-	b.nodes, b.addresses = b.nodes[:0], b.addresses[:0]
+	count := 0
+	for _, p := range b.pieces {
+		count += len(p.block.Insts)
+	}
+	b.nodes, b.addresses = slices.Grow(b.nodes[:0], count), slices.Grow(b.addresses[:0], count)
 	edges := 0
 	for _, p := range b.pieces {
 		first, insts := len(b.nodes), p.block.Insts
