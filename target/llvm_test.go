@@ -1,9 +1,12 @@
 package target_test
 
 import (
+	"bytes"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
@@ -14,15 +17,30 @@ import (
 	"github.com/wavegraft/wavegraft/target"
 )
 
+// llvm returns what one of LLVM's tools makes of an input, from the cache if it was asked before.
+func llvm(t *testing.T, tool, input string, flags ...string) (stdout, stderr string) {
+	t.Helper()
+	path := testkit.LLVM(t, tool)
+	dir := testkit.Cached(t, tool, append([]string{testkit.Stamp(t, path), input}, flags...), func(dir string) error {
+		var out, diagnostics bytes.Buffer
+		command := exec.Command(path, flags...)
+		command.Stdin, command.Stdout, command.Stderr = strings.NewReader(input), &out, &diagnostics
+		if err := command.Run(); err != nil {
+			return fmt.Errorf("%v: %w\n%s", command, err, &diagnostics)
+		}
+		return errors.Join(os.WriteFile(dir+"/stdout", out.Bytes(), 0o644), os.WriteFile(dir+"/stderr", diagnostics.Bytes(), 0o644))
+	})
+	out, outErr := os.ReadFile(dir + "/stdout")
+	diagnostics, err := os.ReadFile(dir + "/stderr")
+	if err := errors.Join(outErr, err); err != nil {
+		t.Fatal(err)
+	}
+	return string(out), string(diagnostics)
+}
+
 func llc(t *testing.T, module string, flags ...string) (stdout, stderr string) {
 	t.Helper()
-	var out, diagnostics strings.Builder
-	command := exec.Command(testkit.LLVM(t, "llc"), append(flags, "-mtriple=amdgcn-amd-amdhsa")...)
-	command.Stdin, command.Stdout, command.Stderr = strings.NewReader(module), &out, &diagnostics
-	if err := command.Run(); err != nil {
-		t.Fatalf("llc %v: %v\n%s", flags, err, &diagnostics)
-	}
-	return out.String(), diagnostics.String()
+	return llvm(t, "llc", module, append(flags, "-mtriple=amdgcn-amd-amdhsa")...)
 }
 
 func TestKnowsEveryProcessorOfLLVM(t *testing.T) {
@@ -41,11 +59,8 @@ func TestKnowsEveryProcessorOfLLVM(t *testing.T) {
 			t.Error(err)
 			continue
 		}
-		object, err := exec.Command(testkit.LLVM(t, "llvm-mc"), "-triple=amdgcn-amd-amdhsa", "-mcpu="+name, "-filetype=obj").Output()
-		if err != nil {
-			t.Fatal(name, err)
-		}
-		flags := binary.LittleEndian.Uint32(object[48:])
+		object, _ := llvm(t, "llvm-mc", "", "-triple=amdgcn-amd-amdhsa", "-mcpu="+name, "-filetype=obj")
+		flags := binary.LittleEndian.Uint32([]byte(object[48:52]))
 		if id, err := target.FromELF(6, flags); err != nil || id.Processor != p {
 			t.Errorf("%s: e_flags %#x read as %v, %v", name, flags, id, err)
 		}
