@@ -11,6 +11,7 @@ type dialect struct {
 	longLiterals         bool // VOP3 can have a literal
 	plainDots            bool // dot products cannot select halves
 	nullWaits            bool // s_waitcnt_vscnt and its like take no register
+	registerSums         bool // a matrix instruction misreads a constant as its third source
 	flatOffsets          bool
 	scalarInputs         int // how many scalar values a vector instruction can read
 
@@ -55,6 +56,7 @@ func dialectOf(family target.Family) dialect {
 		d.vmcnt, d.vmcntHigh, d.expcnt, d.lgkmcnt = bitField{10, 6}, bitField{}, bitField{0, 3}, bitField{4, 6}
 	}
 	d.plainDots = family == target.GFX942 || family == target.GFX950
+	d.registerSums = family == target.GFX908
 	d.dualMoves = family >= target.GFX12
 	return d
 }

@@ -142,7 +142,7 @@ func (c *encoder) putScalar(p *part, r Reg) string {
 		return "must be VCC"
 	case r.File == Special && c.allowsSpecial(p, r):
 		code = int(r.Index)
-	case r.File != Scalar || r.Index >= NumScalars || r == Null && p.count > 2 && p.role != SDst:
+	case r.File != Scalar || r.Index >= NumScalars || r == Null && p.count > 2 && p.role != SDst && p.role != SData:
 	case r.Index < numSGPRs && int(r.Index+r.Count) > s.processor.SGPRs:
 	case r.Index >= firstTTMP && r.Index < M0.Index && s.scalarCode[min(r.Index+r.Count, M0.Index)-1] < 0:
 	case r == M0 && p.is(takesM0), r.Overlaps(Exec) && p.is(takesExec), r != M0 && !r.Overlaps(Exec) && p.is(takesScalar):

@@ -20,6 +20,8 @@ func (c *encoder) illegal() problem {
 		return problem{role: SAddr, reason: "cannot be that register"}
 	case e.class&Dot != 0 && e.encoding == VOP3P && e.set.plainDots && c.selectsHalves():
 		return problem{field: OpSel, reason: "must be neutral in a dot product, and so must op_sel_hi"}
+	case e.class&Matrix != 0 && e.set.registerSums && c.Operand(Src2).Kind == Inline:
+		return problem{role: Src2, reason: "cannot be a constant"}
 	case e.class&Matrix != 0 && e.byField[CBSZ] != 0 && c.overlapsPartly():
 		return problem{role: Src2, reason: "must be the destination or lie apart from it"}
 	default:

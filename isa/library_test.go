@@ -2,7 +2,6 @@ package isa
 
 import (
 	"bytes"
-	"fmt"
 	"path/filepath"
 	"testing"
 
@@ -56,21 +55,33 @@ func TestShippedCodeEncodesToTheSameBytes(t *testing.T) {
 		libraries = append(libraries, testkit.RocSPARSE(t))
 	}
 	for _, path := range libraries {
-		for i, entry := range entries(t, path, "") {
-			t.Run(fmt.Sprint(filepath.Base(path), "/", i, "/", entry.Target), func(t *testing.T) {
+		byTarget := map[string][]*container.Entry{}
+		for _, entry := range entries(t, path, "") {
+			byTarget[entry.Target] = append(byTarget[entry.Target], entry)
+		}
+		for name, group := range byTarget {
+			t.Run(filepath.Base(path)+"/"+name, func(t *testing.T) {
 				t.Parallel()
-				s, code := functionCode(t, entry)
-				seen := map[Inst]bool{}
-				for _, in := range decodeAll(t, s, code, nil) {
-					if !seen[in] {
-						seen[in] = true
-						if again, err := rebuild(in); err != nil || !bytes.Equal(again.Append(nil), code[:in.Size()]) {
-							t.Fatalf("%v, %x: got %x, %v", in, code[:in.Size()], again.Append(nil), err)
-						}
-					}
-					code = code[in.Size():]
-				}
+				wantSameBytes(t, group)
 			})
+		}
+	}
+}
+
+func wantSameBytes(t *testing.T, group []*container.Entry) {
+	seen := map[Inst]bool{}
+	var all []Inst
+	for _, entry := range group {
+		s, code := functionCode(t, entry)
+		all = decodeAll(t, s, code, all[:0])
+		for _, in := range all {
+			if !seen[in] {
+				seen[in] = true
+				if again, err := rebuild(in); err != nil || !bytes.Equal(again.Append(nil), code[:in.Size()]) {
+					t.Fatalf("%v, %x: got %x, %v", in, code[:in.Size()], again.Append(nil), err)
+				}
+			}
+			code = code[in.Size():]
 		}
 	}
 }

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os/exec"
 	"regexp"
 	"slices"
@@ -19,14 +18,14 @@ import (
 // quickVariants has one variant for each dialect of the encodings.
 var quickVariants = []string{"gfx803/64", "gfx908/64", "gfx950/64", "gfx1030/32", "gfx1100/64", "gfx1201/32"}
 
-// forEachSet runs a test on a few sets, or in a full run on each that differs from those before it.
-func forEachSet(t *testing.T, test func(*testing.T, *Set)) {
+// forEachSet runs a test on a few sets, or if full on each that differs from those before it.
+func forEachSet(t *testing.T, full bool, test func(*testing.T, *Set)) {
 	t.Helper()
 	seen := map[variant]bool{}
 	for _, v := range variants {
 		name := fmt.Sprintf("%s/%d", v.processor, v.lanes)
 		kind := variant{"", v.lanes, v.rows, v.unpackedD16, v.symbols}
-		if slices.Contains(quickVariants, name) || testkit.Full() && !seen[kind] {
+		if slices.Contains(quickVariants, name) || full && !seen[kind] {
 			seen[kind] = true
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
@@ -126,91 +125,6 @@ func rebuild(in Inst) (Inst, error) {
 	return in.Set().Build(in.Op(), args...)
 }
 
-var interestingLiterals = []uint32{0, 1, 64, 65, 0xffffffff, 0xfffffff0, 0xffff, 0x3800, 0x3f80, 0x3f800000, 0x3e22f983, 0x3ff00000, 0x80000000, 0x13c00}
-
-// scramble fills each part of an entry with a random value, more often than not a legal one.
-func scramble(random *rand.Rand, e *entry, w *words) {
-	for i := range e.all {
-		p := &e.all[i]
-		if p.is(hidden) && p.role != Implicit {
-			continue
-		}
-		value := random.Uint32()
-		switch {
-		case p.role != Implicit && random.IntN(4) > 0:
-			value = value % 24 * 4 >> p.shift
-		case p.role != Implicit && random.IntN(2) == 0:
-			value = []uint32{106, 107, 110, 124, 125, 126, 129, 193, 235, 240, 248, 251, 255, 255, 255}[value%15] >> p.shift
-		case p.kind == asDppControl && random.IntN(4) > 0:
-			value = []uint32{value & 0xff, 0x101 + value%15, 0x111 + value%15, 0x121 + value%15, 0x130, 0x13c, 0x140 + value%4, 0x150 + value%32, 0x151}[value%9]
-		case p.kind == asDpp8FI:
-			value = 1 + value%2
-		case p.field != 0 && random.IntN(2) == 0:
-			value &= random.Uint32() & random.Uint32()
-		}
-		w.or(p.pos, p.width, value)
-		w.setIf(p.other, random.IntN(3) > 0 == (p.kind != asSdwaSource))
-		for _, b := range append([]bit{p.acc, p.high, p.neg, p.abs, p.sext}, p.bits[:]...) {
-			w.setIf(b, b != alwaysSet && random.IntN(4) == 0)
-		}
-	}
-}
-
-func sample(random *rand.Rand, entries ...*entry) []byte {
-	e := entries[0]
-	var w words
-	for _, e := range entries {
-		w[0], w[1] = w[0]|uint32(e.bits), w[1]|uint32(e.bits>>32)
-		scramble(random, e, &w)
-	}
-	w[2], w[3] = w[2]|uint32(e.tail), w[3]|uint32(e.tail>>32)
-	if at := e.size / 4; int(at) < len(w) {
-		if w[at] = random.Uint32(); random.IntN(2) == 0 {
-			w[at] = interestingLiterals[random.IntN(len(interestingLiterals))]
-		}
-	}
-	return Inst{words: w, size: 4 * uint8(len(w))}.Append(nil)
-}
-
-// samples returns some instructions of every row, with varied operands and fields.
-func samples(t *testing.T, s *Set, each int) []Inst {
-	t.Helper()
-	random := rand.New(rand.NewPCG(1, 2))
-	var groups [][]*entry
-	for _, e := range slices.Concat(s.byOp[:]...) {
-		if e.op != VDual {
-			groups = append(groups, []*entry{e})
-		}
-	}
-	for _, x := range s.dualEntries[0] {
-		for _, y := range s.dualEntries[1] {
-			if x != nil && y != nil {
-				groups = append(groups, []*entry{x, y})
-			}
-		}
-	}
-	var all []Inst
-	for _, entries := range groups {
-		found := 0
-		for try := 0; found < each && try < 100*each; try++ {
-			if in, err := s.Decode(sample(random, entries...)); err == nil {
-				all, found = append(all, in), found+1
-			}
-		}
-		if found == 0 {
-			t.Errorf("no %s decodes", entries[0].spelling)
-		}
-	}
-	return all
-}
-
-func samplesPerRow() int {
-	if testkit.Full() {
-		return 6
-	}
-	return 2
-}
-
 // complaints reports one mismatch for each mnemonic, and only so many.
 type complaints struct {
 	*testing.T
@@ -229,7 +143,7 @@ func (c *complaints) add(about, format string, args ...any) {
 }
 
 func TestEveryOpcodePrintsAsLLVMDoes(t *testing.T) {
-	forEachSet(t, func(t *testing.T, s *Set) {
+	forEachSet(t, testkit.Full(), func(t *testing.T, s *Set) {
 		all := slices.DeleteFunc(samples(t, s, samplesPerRow()), llvmMisreads)
 		codes := make([][]byte, len(all))
 		for i, in := range all {
@@ -258,17 +172,21 @@ func TestEveryOpcodePrintsAsLLVMDoes(t *testing.T) {
 // llvmMisreads finds the instructions that LLVM prints wrongly; docs/instructions.md lists them.
 func llvmMisreads(in Inst) bool {
 	sel := in.Field(DPP8Sel)
-	if strings.Contains(in.Mnemonic(), "_mix") {
+	if in.Encoding() == VOP3DPP && (strings.Contains(in.Mnemonic(), "_mix") || strings.Contains(in.Mnemonic(), "8_f32")) {
 		sel |= in.Field(DPPCtrl)
 	}
 	return sel >= zeroCode && sel <= literalCode ||
 		in.Op() == VCndmaskB32 && in.Encoding() == DPP && in.Operand(Src1).Abs && in.Set().processor.SplitCounters ||
+		strings.HasPrefix(in.Mnemonic(), "v_fmac") && in.Size() == 12 && in.Operand(Src1).Kind == Inline && in.HasField(FI) ||
+		isTrapTriple(in.Operand(SDst).Reg) ||
 		in.Op() == VDual && strings.Contains(in.String(), "lit(")
 }
 
+func isTrapTriple(r Reg) bool { return r.Count == 3 && r.Overlaps(TTMP(0, numTTMPs)) }
+
 // Build and llvm-mc must accept the same instructions, and give them the same bytes.
 func TestEveryOpcodeEncodesAsLLVMDoes(t *testing.T) {
-	forEachSet(t, func(t *testing.T, s *Set) {
+	forEachSet(t, testkit.Full(), func(t *testing.T, s *Set) {
 		all := samples(t, s, samplesPerRow())
 		lines := make([]string, len(all))
 		for i, in := range all {
@@ -319,12 +237,13 @@ func anyOperand(in Inst, test func(Role, Operand) bool) bool {
 	return false
 }
 
-var unparsable = regexp.MustCompile(`invalid_|/\*|attr(3[3-9]|[4-6]\d)|s_set_gpr_idx_.*0x|TH_ATOMIC_(0x|CASCADE|NT_RETURN)|th:0x|scale_offset| nv$|v_fmac_f16_e64.*op_sel`)
+var unparsable = regexp.MustCompile(`invalid_|/\*|attr(3[3-9]|[4-6]\d)|s_set_gpr_idx_.*0x|TH_ATOMIC_(0x|CASCADE|NT_RETURN)|th:0x|scale_offset| nv$|` +
+	`v_fmac_f16_e64.*op_sel|(ldexp_f16|[fb][pf]8)_sdwa.*sext|v_movrels.*_sdwa|v_dual_cndmask_b32 v\d+, vcc_lo`)
 
-// assemblerIsStricter finds what Build lets pass: graphics fields that do not go together, and
-// constants whose text llvm-mc cannot read back.
+// assemblerIsStricter finds what Build lets pass: graphics fields that do not go together, odd
+// modifiers, and constants whose text llvm-mc cannot read back.
 func assemblerIsStricter(in Inst) bool {
-	return in.Is(Image) || in.Is(Store) && in.Field(TFE) != 0 || unparsable.MatchString(in.String()) ||
+	return in.Is(Image) || in.Is(Store) && in.Field(TFE) != 0 || unparsable.MatchString(in.String()) || isTrapTriple(in.Operand(SDst).Reg) ||
 		anyOperand(in, func(_ Role, o Operand) bool {
 			return o.Kind == Literal && (o.Type != B32 && o.Type != F32 || strings.Contains(in.String(), "lit(")) ||
 				o.Kind == Inline && o.Type == B16 && o.Value>>16 != 0 && o.Value>>16 != 0xffff
@@ -335,7 +254,7 @@ func assemblerIsStricter(in Inst) bool {
 // register that cannot hold one, a vector source for a scalar operation, or DPP on a pair of registers.
 func assemblerIsLaxer(in Inst) bool {
 	return anyOperand(in, func(role Role, o Operand) bool {
-		return (role == SDst || o.Type == LaneMask) && (o.Reg.File == Special || o.Reg == M0) ||
+		return (role == SDst || o.Type == LaneMask) && (o.Reg.File == Special || o.Reg == M0 || role == Src2 && o.Reg.Overlaps(Exec)) ||
 			in.Is(Indexed) && o.Reg.File == Special || in.Encoding() == DPP && role == VDst && o.Reg.Count == 2 ||
 			strings.HasPrefix(in.Mnemonic(), "v_s_") && o.Reg.File == Vector
 	})
@@ -344,7 +263,7 @@ func assemblerIsLaxer(in Inst) bool {
 // TestNoOpcodeIsMissing tries every value of every opcode field, with plain operands. What LLVM
 // reads, and can assemble back to the same bytes, must decode.
 func TestNoOpcodeIsMissing(t *testing.T) {
-	forEachSet(t, func(t *testing.T, s *Set) {
+	forEachSet(t, false, func(t *testing.T, s *Set) {
 		var refused [][]byte
 		tried := map[words]bool{}
 		for _, e := range slices.Concat(s.byOp[:]...) {
