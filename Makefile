@@ -7,6 +7,8 @@ WARNINGS := -Wall -Wextra -Werror
 # These only read files, and must build on systems that have no ROCm.
 PORTABLE := ./target/... ./container/... ./codeobj/... ./isa/... ./flow/... ./verify/...
 sources = $(shell find . -name '$(1)' -not -path '*/testdata/*' -not -path './build/*')
+# Generators and benchmarks against peers have modules of their own, which keeps their dependencies out of ours.
+MODULES = $(dir $(call sources,go.mod))
 
 .PHONY: build demo deps test test-full bench lint clean install-build install-demo install-test install-lint
 
@@ -34,11 +36,11 @@ test-full: install-test
 # One package at a time, so that benchmarks do not compete for cores.
 BENCH := .
 bench: install-test
-	go test -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' ./...
+	for module in $(MODULES); do go test -C $$module -p 1 -timeout 2h -run '^$$' -bench '$(BENCH)' ./... || exit; done
 
 lint: install-lint
 	go vet ./...
-	golangci-lint run ./...
+	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 	GOOS=darwin GOARCH=arm64 go build $(PORTABLE)
 	GOOS=windows GOARCH=amd64 go build $(PORTABLE)
 	for file in $(call sources,*.c); do cc $(WARNINGS) -O2 -c $$file -o /dev/null || exit; done

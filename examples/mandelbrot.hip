@@ -14,6 +14,7 @@ __global__ void mandelbrot(char *picture) {
   float im = -1.2f + 2.4f * blockIdx.x / (height - 1);
   float x = 0, y = 0;
   int steps = 0;
+#pragma nounroll // keeps the report short
   while (steps < limit && x * x + y * y < 4) {
     float nextX = x * x - y * y + re;
     y = 2 * x * y + im;

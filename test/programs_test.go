@@ -55,18 +55,9 @@ func wantSameUnderStress(t *testing.T, gpu, tool string, command []string, plain
 	wantSameResults(t, plain, stressed)
 }
 
-// refusable is the one kernel that a tool may leave alone, if it says so. Inserted code needs one scalar
-// register to start from, and this kernel has a live value in every one, VCC and M0 included.
-const refusable = "everyRegisterAndM0"
-
 // wantSameResults checks that a tool counted every kernel and changed nothing that the program computed.
 func wantSameResults(t *testing.T, plain, tooled outcome) {
 	t.Helper()
-	if skipped := tooled.report.Skipped; len(skipped) == 1 && skipped[0].Kernel == refusable {
-		t.Logf("%s was skipped: %s", refusable, skipped[0].Reason)
-		tooled.report.Skipped, plain.stats = nil, maps.Clone(plain.stats)
-		delete(plain.stats, refusable)
-	}
 	wantCounts(t, tooled.report, plain.stats)
 	if tooled.stdout != plain.stdout {
 		t.Errorf("plain, the program printed:\n%s\nunder the tool:\n%s", plain.stdout, tooled.stdout)
