@@ -117,11 +117,12 @@ func (w *walker) step(block *listing.Block, i int) {
 		w.checkRegisters(i)
 	}
 	w.applyWaits()
-	if leaves {
+	switch {
+	case leaves:
 		w.state.apply(allButStores)
-	} else if !inst.Is(isa.VALU) || inst.Encoding() == isa.LDSDIR {
+	case !inst.Is(isa.VALU) || inst.Encoding() == isa.LDSDIR:
 		w.issue(inst, operation{node: int32(i)})
-	} else if inst.Encoding() == isa.VINTERP {
+	case inst.Encoding() == isa.VINTERP:
 		l := noLimits
 		l[export] = uint8(inst.Field(isa.WaitExp))
 		w.await(l)

@@ -1,6 +1,7 @@
 package randomcode
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -148,7 +149,9 @@ func (g *Generator) Assemble(t testing.TB, functions []*Function) []byte {
 				fmt.Fprintf(&text, "%s %d\n", node.Inst.Mnemonic(), (f.Offset(to)-f.Offset(i+1))/4)
 				continue
 			}
-			fmt.Fprintf(&text, ".byte %s\n", strings.ReplaceAll(strings.Trim(fmt.Sprint(node.Inst.Append(nil)), "[]"), " ", ","))
+			for word := range slices.Chunk(node.Inst.Append(nil), 4) {
+				fmt.Fprintf(&text, ".long %#x\n", binary.LittleEndian.Uint32(word))
+			}
 		}
 		fmt.Fprintf(&text, ".size f%[1]d,.-f%[1]d\n.rodata\n.balign 64\n.amdhsa_kernel f%[1]d\n.amdhsa_next_free_sgpr 64\n%s.end_amdhsa_kernel\n", n, directives)
 	}
