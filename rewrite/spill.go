@@ -37,10 +37,10 @@ func (b *Builder) throughScratch(way direction, vgprs []isa.Reg) {
 	offset := b.pool.spillBase + 4*b.spilled
 	var address []isa.Arg
 	if !b.dialect.bareScratch || offset+4*len(vgprs) > offsetReach {
-		r, parked := b.addressRegister()
-		if parked {
-			b.Op(isa.SMovB32, isa.M0, r.Operand())
-			defer b.Op(isa.SMovB32, r, isa.M0.Operand())
+		r, parking := b.addressRegister()
+		if parking != none {
+			b.Op(isa.SMovB32, parking, r.Operand())
+			defer b.Op(isa.SMovB32, r, parking.Operand())
 		}
 		b.Op(isa.SMovB32, r, number(offset))
 		address, offset = []isa.Arg{isa.SAddr.Is(r.Operand())}, 0
@@ -70,24 +70,33 @@ func (b *Builder) inAllLanes(body func()) {
 	})
 }
 
-// addressRegister finds an SGPR for a scratch address: a dead one, or one that can wait in M0.
-func (b *Builder) addressRegister() (r isa.Reg, parked bool) {
-	outer, l := b.pinned, &loan{}
-	canPark, ok := !b.state.Live.Has(isa.M0), false
-	if !canPark || !b.pool.forceSpills {
-		r, ok = b.spare(l, isa.Scalar, 1, occupancy)
+// addressRegister finds an SGPR for a scratch address: a dead one, or one whose value can
+// wait in a register that is no address itself.
+func (b *Builder) addressRegister() (r, parking isa.Reg) {
+	switch {
+	case !b.state.Live.Has(isa.M0):
+		parking = isa.M0
+	case b.set.Lanes() == 32 && !b.pool.kernel.Has(isa.ExecHi): // wave32 ignores it
+		parking = isa.ExecHi
 	}
-	if !ok {
-		if !canPark {
-			b.fail(ErrFull)
-		}
+	outer, l, dead := b.pinned, &loan{}, false
+	if parking == none || !b.pool.forceSpills {
+		r, dead = b.spare(l, isa.Scalar, 1, occupancy)
+	}
+	switch {
+	case dead:
+		parking = none
+	case parking == none:
+		b.fail(ErrFull)
+		fallthrough
+	default:
 		r = b.victim(l, isa.Scalar, 1)
 	}
 	b.pinned = outer
 	if l.waits {
 		b.waitForResults()
 	}
-	return r, !ok
+	return r, parking
 }
 
 // keepingSCC keeps SCC across body with no register, by emitting body once for each value.
