@@ -67,10 +67,10 @@ func (c *encoder) mustBeAsked(f Field) bool {
 
 func (c *encoder) holds(p *part, value int64) bool {
 	got := c.number(p)
-	switch {
-	case p.field == OpSelHi: // all ones will do for any number of sources
+	switch p.field {
+	case OpSelHi: // all ones will do for any number of sources
 		return value&^7 == 0 && got&value == got&(1<<p.count-1)
-	case p.field == Imm32:
+	case Imm32:
 		return got == value || int64(int32(got)) == value
 	default:
 		return got == value

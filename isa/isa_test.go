@@ -234,6 +234,12 @@ func TestWaitUsesEachGenerationsCounters(t *testing.T) {
 	}
 }
 
+func TestAFullWaitOpensAsCompiledFunctionsDo(t *testing.T) {
+	if got, want := setFor(t, "gfx1201", 0).Wait(Wait{})[0], assemble(t, "gfx1201", "s_wait_loadcnt_dscnt 0")[0]; got != want {
+		t.Errorf("got %v, want %v", got, want)
+	}
+}
+
 func TestBuildChoosesTheShortestEncodingOrSaysWhyNot(t *testing.T) {
 	v, s := func(i int) Operand { return V(i, 1).Operand() }, func(i, n int) Operand { return S(i, n).Operand() }
 	add := func(src0, src1 Operand, more ...Arg) []Arg {

@@ -127,6 +127,10 @@ func (s *Set) Wait(w Wait) []Inst {
 		waits = append(waits, in)
 	}
 	if s.processor.SplitCounters {
+		if w.Load < NoWait && w.LDS < NoWait { // together and first, which is how compiled functions open
+			add(SWaitLoadcntDscnt, int64(fit(w.Load, 63)<<8|fit(w.LDS, 63)))
+			w.Load, w.LDS = NoWait, NoWait
+		}
 		for _, c := range &splitCounters {
 			if n := *c.of(&w); n < NoWait {
 				add(c.op, int64(fit(n, c.most)))

@@ -20,7 +20,7 @@ func newSource() *source {
 	return s
 }
 
-func (s *source) printf(text string, args ...any) { s.WriteString(fmt.Sprintf(text+"\n", args...)) }
+func (s *source) printf(text string, args ...any) { fmt.Fprintf(s, text+"\n", args...) }
 
 func (s *source) save(name string) { check(os.WriteFile(name, must(format.Source(s.Bytes())), 0o644)) }
 
@@ -120,7 +120,7 @@ func sparse(names []string) string {
 	var b strings.Builder
 	for i, name := range names {
 		if name != "" {
-			b.WriteString(fmt.Sprintf("%d: %q,\n", i, name))
+			fmt.Fprintf(&b, "%d: %q,\n", i, name)
 		}
 	}
 	return "{\n" + b.String() + "}"
