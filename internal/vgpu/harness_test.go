@@ -44,12 +44,12 @@ func (p platform) String() string {
 	return "rocm5/" + p.target
 }
 
-// onPlatforms runs test on Debian's gfx908 and on the given others, or in a full run on all.
+// onPlatforms runs test on Debian's gfx908 and on the given others, or in a full run on each
+// platform whose queues or scratch differ.
 func onPlatforms(t *testing.T, test func(*testing.T, platform), others ...platform) {
 	platforms := append([]platform{debian}, others...)
 	if testkit.Full() {
-		platforms = []platform{debian, {"gfx90a", false}, {"gfx1030", false},
-			{"gfx908", true}, {"gfx90a", true}, conda, {"gfx1030", true}, {"gfx1100", true}, {"gfx1201", true}}
+		platforms = []platform{debian, {"gfx1030", false}, conda, {"gfx1100", true}, {"gfx1201", true}}
 	}
 	for _, p := range platforms {
 		t.Run(p.String(), func(t *testing.T) {

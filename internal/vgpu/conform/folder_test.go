@@ -82,7 +82,8 @@ type operation struct {
 func (o operation) agree(got, want uint64) bool {
 	for i := range o.out.count {
 		x, y := got>>(i*o.out.bits)&o.out.mask(), want>>(i*o.out.bits)&o.out.mask()
-		if x != y && !(o.out.isNaN(x) && o.out.isNaN(y)) && !(o.zeroSignOpen && (x|y)&^o.out.sign() == 0) {
+		same := x == y || o.out.isNaN(x) && o.out.isNaN(y) || o.zeroSignOpen && (x|y)&^o.out.sign() == 0
+		if !same {
 			return false
 		}
 	}
@@ -118,7 +119,7 @@ func allOperations() (all []operation) {
 		call3  = "%r = call T @llvm.NAME.@S(T %a, T %b, T %c)"
 	)
 	scalars, floats := []irType{i8, i16, i32, i64}, []irType{f16, f32, f64}
-	integers, allFloats := append(scalars[:4:4], pairOf(i16)), append(floats[:3:3], bf16, pairOf(f16), pairOf(f32))
+	integers, allFloats := []irType{i8, i16, i32, i64, pairOf(i16)}, []irType{f16, f32, f64, bf16, pairOf(f16), pairOf(f32)}
 	add(integers, binary, "add sub mul and or xor")
 	add(scalars, binary, "udiv sdiv urem srem shl lshr ashr")
 	add(integers[4:], "%p = and T %b, splat (i16 15)\n%r = NAME T %a, %p", "shl lshr ashr")

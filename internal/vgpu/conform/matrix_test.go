@@ -152,7 +152,7 @@ func (p product) variants(name string) []product {
 		add("op_sel:[0,0,1]", func(v *product) { v.shift = map[string]int{"D": 16} })
 	case sparse:
 		_, last := p.places["K"].position(0, 0, p.places["K"].size(2)-1)
-		if field := map[bool]string{true: "abid:1", false: "index_key:1"}[p.name[3] == 'm']; last+2 < 32 && !(p.lanes == 64 && strings.HasSuffix(p.name, "32_iu4")) {
+		if field := map[bool]string{true: "abid:1", false: "index_key:1"}[p.name[3] == 'm']; last+2 < 32 && (p.lanes == 32 || !strings.HasSuffix(p.name, "32_iu4")) {
 			add(field, func(v *product) { v.shift = map[string]int{"K": last + 2} })
 		}
 	}

@@ -78,7 +78,10 @@ func (p *process) end() {
 		q.Stop()
 	}
 	for _, a := range p.allocations {
-		p.release(a)
+		// When the driver closes, the program may still be reading its signals, so their pages must stay.
+		if a.buffer == nil || p.driver.ctx.Err() == nil {
+			p.release(a)
+		}
 	}
 	_ = p.user.close() // nothing was buffered
 }

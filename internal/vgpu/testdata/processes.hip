@@ -82,9 +82,9 @@ SCENARIO(reuse_descriptors) {
   int ends[2];
   CHECK(!pipe2(ends, O_NONBLOCK));
   std::vector<int> replaced;
-  for (int fd = 3; fd < 1024; fd++)
-    if (isfdtype(fd, S_IFSOCK) == 1) replaced.push_back(dup2(ends[1], fd));
-  usleep(300000);
+  for (int round = 0; round < 10; round++, usleep(30000))
+    for (int fd = 100; fd < 1024; fd++)
+      if (isfdtype(fd, S_IFSOCK) == 1) replaced.push_back(dup2(ends[1], fd));
   work();
   char byte;
   CHECK(!replaced.empty() && read(ends[0], &byte, 1) < 0);
@@ -112,7 +112,9 @@ SCENARIO(share_memory) {
   pid_t pid = child([&] {
     int *data;
     CHECK(read(ends[0], &handle, sizeof handle) == sizeof handle);
-    HIP(hipIpcOpenMemHandle((void **)&data, handle, hipIpcMemLazyEnablePeerAccess));
+    int version; // HIP 6 changed the value of hipIpcMemLazyEnablePeerAccess, and the headers may be older
+    HIP(hipRuntimeGetVersion(&version));
+    HIP(hipIpcOpenMemHandle((void **)&data, handle, version >= 60000000));
     add<<<1, 64>>>(data, 2);
     HIP(hipDeviceSynchronize());
   });

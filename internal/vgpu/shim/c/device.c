@@ -36,6 +36,12 @@ static channel channel_of(int fd) {
   return !fstat(fd, &file) && S_ISSOCK(file.st_mode) ? (uint64_t)file.st_ino << 32 | (uint32_t)fd : 0;
 }
 
+static void close_channel(channel c) {
+  int saved = errno;
+  if (c && channel_of(fd_of(c)) == c) discard(fd_of(c));
+  errno = saved;
+}
+
 static channel take_channel(void) {
   for (int i = 0; i < POOL_SIZE; i++) {
     channel c = pool[i] ? atomic_exchange(&pool[i], 0) : 0;
@@ -47,7 +53,7 @@ static channel take_channel(void) {
 static void return_channel(channel c) {
   for (int i = 0; i < POOL_SIZE; i++)
     if (atomic_compare_exchange_strong(&pool[i], &(channel){0}, c)) return;
-  discard(fd_of(c));
+  close_channel(c);
 }
 
 static void drop_channels(void) {
@@ -107,8 +113,9 @@ static int greet(int fd) {
 
 static channel new_channel(int *memory) {
   int fd = dial();
-  if (fd >= 0 && (*memory = greet(fd)) >= 0) return channel_of(fd);
-  discard(fd);
+  channel c = fd < 0 ? 0 : channel_of(fd);
+  if (c && (*memory = greet(fd)) >= 0) return c;
+  close_channel(c);
   return 0;
 }
 
@@ -134,9 +141,9 @@ bool is_device(int fd) {
 
 // ROCr retries a failed wait for ever while the program spins on signals that nothing will
 // set. It always has a thread waiting, so ending the process here is what prevents a hang.
-static int driver_lost(unsigned request) {
+static int cannot_connect(unsigned request) {
   static const char message[] = "wavegraft: the virtual GPU has gone, so this process cannot go on\n";
-  if (errno == EFAULT || errno == EMFILE || errno == ENFILE || errno == ENOMEM) return -1;
+  if (errno != ENOENT && errno != ECONNREFUSED && errno != EACCES) return -1;
   if (_IOC_NR(request) != WAIT_EVENTS) return errno = EIO, -1;
   syscall(SYS_write, STDERR_FILENO, message, sizeof message - 1);
   _exit(WAVEGRAFT_FAILED);
@@ -146,15 +153,18 @@ static int call_driver(uint32_t request, void *argument) {
   if (owner != getpid()) return errno = EBADF, -1;
   int memory = -1;
   channel c = take_channel();
-  if (!c && !(c = new_channel(&memory))) return driver_lost(request);
+  if (!c && !(c = new_channel(&memory))) return cannot_connect(request);
   discard(memory);
 
   uint32_t word = request; // the error number comes back in its place
   struct iovec body[] = {{&word, sizeof word}, {argument, _IOC_SIZE(request)}};
   struct msghdr message = {.msg_iov = body, .msg_iovlen = 2};
   if (!exchange(fd_of(c), &message, &message)) {
-    discard(fd_of(c));
-    return driver_lost(request);
+    // The program may have taken the descriptor from under the runtime's waiting thread. A wait
+    // can safely be made again, and a new connection then shows whether the driver is still there.
+    close_channel(c);
+    if (errno != EFAULT) errno = _IOC_NR(request) == WAIT_EVENTS ? EINTR : EIO;
+    return -1;
   }
   return_channel(c);
   return word ? (errno = word, -1) : 0;
