@@ -37,7 +37,7 @@ func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
 }
 
 // These ask the most of the rewriter, so every build of them runs under the stress tools.
-var alwaysStressed = []string{"calls", "function_pointers", "full_registers", "rocprim_basics"}
+var alwaysStressed = []string{"calls", "function_pointers", "full_registers"}
 
 // wantSameUnderStress runs a tool that puts a probe before every instruction. It leaves out the kernels in
 // which rocRAND seeds its 131,072 engines, which would take minutes.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -123,7 +124,7 @@ func library(t testing.TB, name string) string {
 func run(dir string, args ...string) error {
 	cmd := exec.Command(args[0], args[1:]...)
 	cmd.Dir = dir
-	cmd.Env = append(startEnvironment[:len(startEnvironment):len(startEnvironment)], "PWD="+dir)
+	cmd.Env = slices.Concat(startEnvironment, []string{"PWD=" + dir})
 	if output, err := cmd.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w\n%s", strings.Join(args, " "), err, output)
 	}
