@@ -5,13 +5,15 @@
 #include "shim.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum { WAIT_EVENTS = 0x0c, FIRST_HIDDEN_FD = 768, POOL_SIZE = 32, WAVEGRAFT_FAILED = 125 };
+enum { CREATE_QUEUE = 0x02, DESTROY_QUEUE = 0x03, WAIT_EVENTS = 0x0c };
+enum { FIRST_HIDDEN_FD = 768, POOL_SIZE = 32, WAVEGRAFT_FAILED = 125 };
 
 // A connection to the driver: its descriptor, and above that the low half of the socket's inode
 // number, which tells whether the program has closed or replaced it. 0 is none.
@@ -20,6 +22,7 @@ typedef uint64_t channel;
 // Idle connections. A call has one to itself, because WAIT_EVENTS blocks.
 static _Atomic channel pool[POOL_SIZE];
 static _Atomic pid_t owner; // the process that opened the device, which a forked child did not
+static _Atomic int queues;   // how many it has
 static _Atomic uint64_t memory_device, memory_inode;
 _Atomic uint32_t drm_family;
 
@@ -120,7 +123,7 @@ static channel new_channel(int *memory) {
 }
 
 int open_device(int flags) {
-  if (owner != getpid()) drop_channels();
+  if (owner != getpid()) drop_channels(), queues = 0;
   int memory;
   channel c = new_channel(&memory);
   if (!c) return -1;
@@ -139,14 +142,49 @@ bool is_device(int fd) {
   return owner && !fstat(fd, &file) && file.st_ino == memory_inode && file.st_dev == memory_device;
 }
 
-// ROCr retries a failed wait for ever while the program spins on signals that nothing will
-// set. It always has a thread waiting, so ending the process here is what prevents a hang.
-static int cannot_connect(unsigned request) {
+static bool driver_gone(void) { return errno == ENOENT || errno == ECONNREFUSED || errno == EACCES; }
+
+static _Noreturn void give_up(void) {
   static const char message[] = "wavegraft: the virtual GPU has gone, so this process cannot go on\n";
-  if (errno != ENOENT && errno != ECONNREFUSED && errno != EACCES) return -1;
-  if (_IOC_NR(request) != WAIT_EVENTS) return errno = EIO, -1;
+  static atomic_flag said = ATOMIC_FLAG_INIT;
+  while (atomic_flag_test_and_set(&said)) pause(); // another thread is ending the process
   syscall(SYS_write, STDERR_FILENO, message, sizeof message - 1);
   _exit(WAVEGRAFT_FAILED);
+}
+
+// The runtime retries a failed wait for ever.
+static int cannot_connect(unsigned request) {
+  if (!driver_gone()) return -1;
+  if (_IOC_NR(request) == WAIT_EVENTS) give_up();
+  return errno = EIO, -1;
+}
+
+// Every thread of the program may be spinning on signals that only the GPU can set, making no
+// call that could fail. This one sleeps on a connection of its own until the driver ends it.
+static void *watch_driver(void *unused) {
+  for (;; usleep(10000)) {
+    int memory = -1;
+    channel c = new_channel(&memory);
+    discard(memory);
+    if (!c && driver_gone()) break;
+    if (c) syscall(SYS_recvfrom, fd_of(c), &(char){0}, 1, 0, NULL, NULL);
+    close_channel(c);
+  }
+  if (queues > 0) give_up();
+  return unused;
+}
+
+static void count_queue(void) {
+  static _Atomic pid_t watched;
+  if (atomic_exchange(&watched, getpid()) != getpid()) {
+    sigset_t all, before; // the program's signals are not for this thread
+    pthread_t thread;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    if (!pthread_create(&thread, NULL, watch_driver, NULL)) pthread_detach(thread);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+  }
+  queues++;
 }
 
 static int call_driver(uint32_t request, void *argument) {
@@ -167,7 +205,10 @@ static int call_driver(uint32_t request, void *argument) {
     return -1;
   }
   return_channel(c);
-  return word ? (errno = word, -1) : 0;
+  if (word) return errno = word, -1;
+  if (_IOC_NR(request) == CREATE_QUEUE) count_queue();
+  if (_IOC_NR(request) == DESTROY_QUEUE) queues--;
+  return 0;
 }
 
 HOOK(int, ioctl, int fd, unsigned long request, ...) {
