@@ -223,14 +223,7 @@ func (b *Builder) waitForStores() {
 }
 
 // waitForResults waits as compiled functions do at their head: for all that writes a register.
-func (b *Builder) waitForResults() {
-	wait := isa.Wait{Store: isa.NoWait}
-	if b.set.Has(isa.SWaitLoadcntDscnt) { // what marks a function's head there
-		b.Emit(isa.SWaitLoadcntDscnt, isa.Simm16.Is(0))
-		wait.Load, wait.LDS = isa.NoWait, isa.NoWait
-	}
-	b.Wait(wait)
-}
+func (b *Builder) waitForResults() { b.Wait(isa.Wait{Store: isa.NoWait}) }
 
 // add64 adds two halves to a vector register pair, through a carry that is a lane mask.
 func (b *Builder) add64(sum isa.Reg, low, high isa.Operand, carry isa.Reg) {

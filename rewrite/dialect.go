@@ -15,7 +15,7 @@ type dialect struct {
 	writeBack    isa.Op // pushes earlier stores out to the host; 0 if waiting for them is enough
 	writeBackAll []isa.Arg
 
-	bareScratch        bool // a scratch instruction can do with no address register
+	bareScratch        int  // how far a scratch instruction reaches with no address register
 	scratchBaseInHWReg bool // flat scratch is set with s_setreg_b32
 	shortPC            bool // s_getpc_b64 gives 48 bits, without the sign
 	freesVGPRsEarly    bool // has the message that frees a wave's VGPRs before its end
@@ -34,12 +34,12 @@ var (
 
 	gfx9   = dialect{returning: glc, hostLoad: []isa.Arg{glc}}
 	gfx90a = dialect{returning: glc, hostLoad: []isa.Arg{glc}, writeBack: isa.BufferWbl2}
-	gfx942 = dialect{returning: glc, hostLoad: systemWide, hostStore: systemWide, writeBack: isa.BufferWbl2, writeBackAll: systemWide, bareScratch: true}
-	gfx10  = dialect{returning: glc, hostLoad: []isa.Arg{glc, isa.DLC.Is(1)}, scratchBaseInHWReg: true, bareScratch: true}
-	gfx11  = dialect{returning: glc, hostLoad: []isa.Arg{glc}, freesVGPRsEarly: true, bareScratch: true}
+	gfx942 = dialect{returning: glc, hostLoad: systemWide, hostStore: systemWide, writeBack: isa.BufferWbl2, writeBackAll: systemWide, bareScratch: 4 << 10}
+	gfx10  = dialect{returning: glc, hostLoad: []isa.Arg{glc, isa.DLC.Is(1)}, scratchBaseInHWReg: true, bareScratch: 2 << 10}
+	gfx11  = dialect{returning: glc, hostLoad: []isa.Arg{glc}, freesVGPRsEarly: true, bareScratch: 4 << 10}
 	gfx12  = dialect{
 		deviceAtomic: []isa.Arg{isa.Scope.Is(scopeDevice)}, returning: isa.TH.Is(1), hostLoad: gfx12Wide, hostStore: gfx12Wide,
-		writeBack: isa.GlobalWb, writeBackAll: gfx12Wide, shortPC: true, freesVGPRsEarly: true, bareScratch: true,
+		writeBack: isa.GlobalWb, writeBackAll: gfx12Wide, shortPC: true, freesVGPRsEarly: true, bareScratch: 8 << 20,
 	}
 )
 

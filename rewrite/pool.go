@@ -3,6 +3,7 @@ package rewrite
 import (
 	"slices"
 	"sort"
+	"sync"
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/flow"
@@ -21,12 +22,13 @@ type pool struct {
 	agprs    int
 	waves    int // the occupancy that the free registers keep
 
-	forceSpills bool
-	usesTop     bool // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
-	spillBase   int  // where in a lane's scratch registers are saved
-	spillDwords int
-	spareAGPRs  int // above the kernel's own, for saving registers
-	spillAGPRs  int
+	execHiIsFree func() bool
+	forceSpills  bool
+	usesTop      bool // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
+	spillBase    int  // where in a lane's scratch registers are saved
+	spillDwords  int
+	spareAGPRs   int // above the kernel's own, for saving registers
+	spillAGPRs   int
 }
 
 // extent counts registers of one file.
@@ -80,6 +82,7 @@ func newPool(p *Plan, live *flow.Liveness) *pool {
 		}) - result.agprs
 	}
 	result.allow(waves)
+	result.execHiIsFree = sync.OnceValue(p.execHiIsFree)
 
 	result.spillBase = (int(max(descriptor.ScratchSize, uint32(p.Kernel.Metadata.Scratch))) + 3) &^ 3
 	if hasDynamicStack(p.Kernel) {
@@ -109,9 +112,18 @@ func (p *pool) giveUpWave() bool {
 // launches as many as the original's occupancy lets it, and any fewer resident would hang.
 func (p *Plan) synchronisesGrid() bool {
 	return slices.ContainsFunc(p.Kernel.Metadata.Args, func(arg codeobj.Arg) bool { return arg.Kind == "hidden_multigrid_sync_arg" }) ||
-		slices.ContainsFunc(p.Graph.Blocks, func(block *flow.Block) bool {
-			return slices.ContainsFunc(block.Insts, func(inst flow.Inst) bool { return inst.Is(isa.GWS) })
-		})
+		p.hasInst(func(inst flow.Inst) bool { return inst.Is(isa.GWS) })
+}
+
+// execHiIsFree reports whether the waves have 32 lanes, and the code leaves at zero the half of EXEC that those ignore.
+func (p *Plan) execHiIsFree() bool {
+	return p.Graph.Set.Lanes() == 32 && !p.hasInst(func(inst flow.Inst) bool {
+		return slices.ContainsFunc(inst.Accesses(nil), func(a isa.Access) bool { return a.Write && a.Role != isa.Implicit && a.Reg.Overlaps(isa.ExecHi) })
+	})
+}
+
+func (p *Plan) hasInst(is func(flow.Inst) bool) bool {
+	return slices.ContainsFunc(p.Graph.Blocks, func(block *flow.Block) bool { return slices.ContainsFunc(block.Insts, is) })
 }
 
 func hasDynamicStack(kernel *codeobj.Kernel) bool {

@@ -36,11 +36,14 @@ func (b *Builder) transfer(way direction, vgprs []isa.Reg) {
 func (b *Builder) throughScratch(way direction, vgprs []isa.Reg) {
 	offset := b.pool.spillBase + 4*b.spilled
 	var address []isa.Arg
-	if !b.dialect.bareScratch || offset+4*len(vgprs) > offsetReach {
+	if offset+4*len(vgprs) > b.dialect.bareScratch {
 		r, parking := b.addressRegister()
 		if parking != none {
 			b.Op(isa.SMovB32, parking, r.Operand())
-			defer b.Op(isa.SMovB32, r, parking.Operand())
+			defer func() {
+				b.Op(isa.SMovB32, r, parking.Operand())
+				b.Op(isa.SMovB32, parking, zero)
+			}()
 		}
 		b.Op(isa.SMovB32, r, number(offset))
 		address, offset = []isa.Arg{isa.SAddr.Is(r.Operand())}, 0
@@ -76,7 +79,7 @@ func (b *Builder) addressRegister() (r, parking isa.Reg) {
 	switch {
 	case !b.state.Live.Has(isa.M0):
 		parking = isa.M0
-	case b.set.Lanes() == 32 && !b.pool.kernel.Has(isa.ExecHi): // wave32 ignores it
+	case b.pool.execHiIsFree():
 		parking = isa.ExecHi
 	}
 	outer, l, dead := b.pinned, &loan{}, false
