@@ -1,7 +1,6 @@
 package container
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -142,7 +141,7 @@ func (ed *Edit) Save(ctx context.Context) error {
 		return err
 	}
 	defer os.Remove(out.Name())
-	if _, err = data.writeTo(cancellable{ctx, &sparseWriter{file: out}}); err == nil {
+	if err = data.place(ctx, out, 0); err == nil {
 		err = errors.Join(out.Truncate(data.size), out.Chmod(ed.file.mode|0o200), out.Sync())
 	}
 	if err = errors.Join(err, out.Close()); err == nil {
@@ -158,20 +157,6 @@ func (ed *Edit) Save(ctx context.Context) error {
 func (ed *Edit) Close() error {
 	defer os.Remove(ed.spool.Name())
 	return ed.spool.Close()
-}
-
-// sparseWriter leaves holes for zeros, so the place that a section has left takes no disk space.
-type sparseWriter struct {
-	file   *os.File
-	offset int64
-}
-
-func (w *sparseWriter) Write(p []byte) (int, error) {
-	w.offset += int64(len(p))
-	if bytes.Count(p, []byte{0}) == len(p) {
-		return len(p), nil
-	}
-	return w.file.WriteAt(p, w.offset-int64(len(p)))
 }
 
 // cancellable is a writer that fails once its context has ended.

@@ -2,6 +2,7 @@ package container
 
 import (
 	"cmp"
+	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -50,6 +51,24 @@ func (r *rope) ReadAt(p []byte, offset int64) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+// place writes r at an offset of a new file. What lies between a rope's pieces is left as a
+// hole, so the place that a section has left takes no disk space.
+func (r region) place(ctx context.Context, out io.WriterAt, offset int64) error {
+	joined, ok := r.source.(*rope)
+	if !ok {
+		_, err := r.writeTo(cancellable{ctx, io.NewOffsetWriter(out, offset)})
+		return err
+	}
+	for _, p := range joined.pieces {
+		if start := max(p.offset, r.start); start < r.end() {
+			if err := p.data.from(start-p.offset).first(r.end()-start).place(ctx, out, offset+start-r.start); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // padded returns data with zeros after it, up to size.
