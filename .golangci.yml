@@ -18,6 +18,11 @@ linters:
     # Unchecked Close, Flush, Remove and Print calls.
     presets:
       - std-error-handling
+    rules:
+      # avo's programs read as assembly because they import it with a dot.
+      - linters: [revive]
+        text: dot-imports
+        source: mmcloughlin/avo
 
 formatters:
   enable:
