@@ -3,9 +3,7 @@ package shader_test
 import (
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"syscall"
 	"testing"
@@ -63,62 +61,6 @@ func BenchmarkTiledProduct(b *testing.B) {
 				}
 			})
 		}
-	}
-}
-
-// algorithms run, at the same sizes, what package peer runs on MGPUSim.
-var algorithms = map[string]func(m machine) func() shader.Stats{
-	"fir": func(m machine) func() shader.Stats {
-		const length, taps = 1 << 16, 64
-		out, in, weights := m.matrices(256)
-		return func() shader.Stats { return m.run("fir", direct.Line(length, 256), out, weights, in, weights, taps) }
-	},
-	"floyd": func(m machine) func() shader.Stats {
-		const n = 128
-		_, weights := m.random(n * n)
-		distances, via := m.Alloc(4*n*n), m.Alloc(4*n*n)
-		return func() (sum shader.Stats) {
-			for i, weight := range weights {
-				direct.View[uint32](distances)[i] = weight % 200
-			}
-			for k := range n {
-				sum.Instructions += m.run("floyd", direct.Shape{Grid: [3]uint32{n, n}, Group: [3]uint16{8, 8}}, distances, via, n, k).Instructions
-			}
-			return sum
-		}
-	},
-	"atax": func(m machine) func() shader.Stats {
-		const n = 1024
-		y, a, x := m.matrices(n)
-		ax := m.Alloc(4 * n)
-		return func() shader.Stats {
-			first, second := m.run("matrix_vector", direct.Line(n, 256), ax, a, x, n, n, 1), m.run("matrix_vector", direct.Line(n, 256), y, a, ax, n, 1, n)
-			return shader.Stats{Instructions: first.Instructions + second.Instructions}
-		}
-	},
-}
-
-// BenchmarkAgainstMGPUSim compares wave instructions per CPU-second. Each emulator runs its own build of an algorithm.
-func BenchmarkAgainstMGPUSim(b *testing.B) {
-	dir := b.TempDir()
-	build := exec.CommandContext(b.Context(), "go", "build", "-C", "peer", "-o", dir)
-	build.Stderr, build.Env = os.Stderr, append(os.Environ(), "CGO_CFLAGS=-O0") // its only C is SQLite, which is slow to optimise and idle here
-	if err := build.Run(); err != nil {
-		b.Fatal(err)
-	}
-	for _, name := range slices.Sorted(maps.Keys(algorithms)) {
-		b.Run(name, func(b *testing.B) {
-			peer := exec.CommandContext(b.Context(), filepath.Join(dir, "peer"), name)
-			peer.Dir = dir
-			var instructions, seconds float64
-			if _, err := fmt.Sscan(string(must(peer.Output())(b)), &instructions, &seconds); err != nil {
-				b.Fatal(err)
-			}
-			rate, _ := measure(b, algorithms[name](compiled(b, "gfx908")))
-			b.ReportMetric(instructions/seconds/1e6, "peer-Minst/cpu-s")
-			b.ReportMetric(seconds*1e3, "peer-cpu-ms")
-			b.ReportMetric(rate*seconds/instructions, "x-peer")
-		})
 	}
 }
 

@@ -152,23 +152,6 @@ KERNEL racy(u32 *out) {
   out[id()] = shared;
 }
 
-// Three algorithms that MGPUSim has benchmarks for.
-KERNEL fir(float *out, const float *weights, const float *in, const float *history, u32 taps) {
-  float sum = 0;
-  for (u32 i = 0; i < taps; i++) sum += weights[i] * (id() >= i ? in[id() - i] : history[taps - (i - id())]);
-  out[id()] = sum;
-}
-
-KERNEL floyd(u32 *distances, u32 *via, u32 n, u32 k) {
-  u32 x = group() * 8 + item(), y = __builtin_amdgcn_workgroup_id_y() * 8 + __builtin_amdgcn_workitem_id_y();
-  u32 detour = distances[y * n + k] + distances[k * n + x];
-  if (detour < distances[y * n + x]) distances[y * n + x] = detour, via[y * n + x] = k;
-}
-
-KERNEL matrix_vector(float *y, const float *a, const float *x, u32 n, u32 rowStride, u32 columnStride) {
-  for (u32 j = 0; j < n; j++) y[id()] += a[id() * rowStride + j * columnStride] * x[j];
-}
-
 // One group stores values whose halves are equal, and the other keeps any that it sees with unequal ones.
 KERNEL tear(u64 *cells, u32 rounds) {
   for (u64 i = 0; i < rounds; i++) {
