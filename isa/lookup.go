@@ -4,7 +4,20 @@ package isa
 type registerTable struct {
 	mask      uint32
 	registers [512]Reg
+	names     [512]shortText // each behind ", "
 }
+
+// shortText is appended with one move and no branch. Its last byte is the length; 0 stands for no text.
+type shortText [16]byte
+
+func newShortText(text []byte) (t shortText) {
+	if len(text) < len(t) {
+		t[len(t)-1] = byte(copy(t[:], text))
+	}
+	return t
+}
+
+func (t *shortText) size() int { return int(t[len(t)-1]) }
 
 func (t *registerTable) lookUp(w *words, pos uint8) (Reg, uint32) {
 	code := w[pos/32] >> (pos % 32) & t.mask
@@ -27,8 +40,12 @@ func (tables registerTables) of(l *layout, p *part) *registerTable {
 	}
 	if tables[key] == nil {
 		t, in := &registerTable{mask: 1<<width - 1}, Inst{entry: &entry{layout: l}}
+		var buf [32]byte
 		for in.words[0] = 0; in.words[0] <= t.mask; in.words[0]++ {
-			t.registers[in.words[0]], _ = in.workOutRegister(&key)
+			r, _ := in.workOutRegister(&key)
+			if t.registers[in.words[0]] = r; r.File != 0 {
+				t.names[in.words[0]] = newShortText(r.appendText(append(buf[:0], ", "...)))
+			}
 		}
 		tables[key] = t
 	}

@@ -45,6 +45,19 @@ func (in Inst) AppendText(b []byte) []byte {
 
 func (in *Inst) appendOperand(b []byte, p *part) []byte {
 	w := &in.words
+	if p.table != nil && !p.is(halved) && !w.has(p.neg) && !w.has(p.abs) && !w.has(p.sext) { // a plain register, as most operands are
+		_, code := p.table.lookUp(w, p.pos)
+		if name, at := &p.table.names[code%512], len(b); name.size() != 0 && cap(b)-at >= len(name) {
+			switch p.label {
+			case ", ":
+				*(*shortText)(b[at : at+len(name)]) = *name
+				return b[:at+name.size()]
+			case " ":
+				*(*[len(name) - 1]byte)(b[at : at+len(name)]) = [len(name) - 1]byte(name[1:])
+				return b[:at+name.size()-1]
+			}
+		}
+	}
 	r, code := in.register(p)
 	if p.kind == asImageAddress && code == unused {
 		return b

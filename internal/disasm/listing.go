@@ -20,14 +20,20 @@ type Line struct {
 	Inst     isa.Inst // zero if Bytes are no instruction
 	Bytes    []byte
 	IsTarget bool // a branch of the same function leads here
+	branches bool // to a fixed place; a call too
 }
 
 // Target returns where a direct branch or call leads.
 func (l *Line) Target() (uint64, bool) {
-	if !l.Inst.Is(isa.Branch|isa.Call) || l.Inst.Is(isa.Indirect) {
+	if !l.branches {
 		return 0, false
 	}
-	return l.Address + uint64(len(l.Bytes)) + 4*uint64(l.Inst.Field(isa.Simm16)), true
+	return l.target(), true
+}
+
+// target stands apart so that Target, which is asked of every line, is inlined.
+func (l *Line) target() uint64 {
+	return l.Address + uint64(len(l.Bytes)) + 4*uint64(l.Inst.Field(isa.Simm16))
 }
 
 // AppendText appends the line as llvm-objdump prints it. A branch goes to the label, if one is given.
@@ -53,7 +59,11 @@ func (l *Line) AppendText(b []byte, label string) []byte {
 }
 
 // Label returns the local label of an address.
-func Label(address uint64) string { return ".L" + strconv.FormatUint(address, 16) }
+func Label(address uint64) string { return string(appendLabel(make([]byte, 0, 24), address)) }
+
+func appendLabel(b []byte, address uint64) []byte {
+	return strconv.AppendUint(append(b, ".L"...), address, 16)
+}
 
 // Object is a code object, ready to be listed. It is safe for concurrent use.
 type Object struct {
@@ -129,6 +139,7 @@ func (o *Object) decode(f codeobj.Function, buf []Line, asLLVM bool) []Line {
 		if op := line.Inst.Op(); asLLVM && (op == isa.VPermlane16B32 || op == isa.VPermlanex16B32) && line.Inst.HasField(isa.Ignored) {
 			line.Inst = isa.Inst{}
 		}
+		line.branches = line.Inst.Is(isa.Branch|isa.Call) && !line.Inst.Is(isa.Indirect)
 		size := cmp.Or(line.Inst.Size(), min(4, len(code)-at))
 		line.Bytes, at = code[at:at+size], at+size
 	}

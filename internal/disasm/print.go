@@ -1,8 +1,11 @@
 package disasm
 
 import (
+	"bytes"
 	"encoding/binary"
 	"fmt"
+	"math/bits"
+	"slices"
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/names"
@@ -40,7 +43,7 @@ func (p *page) addLabelled(o *Object, f codeobj.Function, sources *sourceFiles) 
 	for i := range p.lines {
 		line := &p.lines[i]
 		if line.IsTarget {
-			p.text = append(append(p.text, Label(line.Address)...), ":\n"...)
+			p.text = append(appendLabel(p.text, line.Address), ":\n"...)
 		}
 		for ; len(places) > 0 && places[0].Address <= line.Address; places = places[1:] {
 			current = places[0].Line
@@ -48,8 +51,11 @@ func (p *page) addLabelled(o *Object, f codeobj.Function, sources *sourceFiles) 
 		if current.Line != 0 && (current.Line != shown.Line || current.File != shown.File) {
 			p.text, p.hasSource, shown = sources.appendLine(p.text, current), true, current
 		}
-		start := len(p.text)
-		p.text = line.AppendText(append(p.text, '\t'), o.TargetLabel(p.lines, line))
+		start, label := len(p.text), ""
+		if line.branches {
+			label = o.TargetLabel(p.lines, line)
+		}
+		p.text = line.AppendText(append(p.text, '\t'), label)
 		p.text = appendPlace(p.text, len(p.text)-start, line)
 	}
 }
@@ -65,30 +71,42 @@ func (p *page) addHeading(o *Object, f codeobj.Function) {
 		names.Safe(names.Demangle(f.Name)), kind, o.Set(f).Lanes(), f.Size, names.Safe(f.Name))
 }
 
-const padding = "                                                            "
+// commentColumn is where a line's address starts, unless the instruction is longer.
+const commentColumn = 60
 
-// appendPlace ends a line of the given width with its address and words.
+var padding = [64]byte(bytes.Repeat([]byte{' '}, 64))
+
+// appendPlace ends a line of the given width with its address and words. It writes whole
+// words into room made ahead, since fmt's %0*X would take longer than all the rest.
 func appendPlace(b []byte, width int, line *Line) []byte {
-	b = append(append(b, padding[min(width, len(padding)-1):]...), "// "...)
-	b = append(appendHex(b, line.Address, 12), ':')
-	rest := line.Bytes
-	for ; len(rest) >= 4; rest = rest[4:] {
-		b = appendHex(append(b, ' '), uint64(binary.LittleEndian.Uint32(rest)), 8)
+	if len(line.Bytes)%4 != 0 || line.Address>>48 != 0 {
+		return fmt.Appendf(b, "%*s// %012X: % X\n", max(commentColumn-width, 1), "", line.Address, line.Bytes)
 	}
-	for _, value := range rest {
-		b = appendHex(append(b, ' '), uint64(value), 2)
+	at := len(b)
+	b = slices.Grow(b, 2*len(padding)+3*len(line.Bytes))
+	b = b[:cap(b)]
+	*(*[len(padding)]byte)(b[at:]) = padding
+	at += max(commentColumn-width, 1)
+	le := binary.LittleEndian
+	le.PutUint64(b[at:], '/'|'/'<<8|' '<<16|hexDigits(uint32(line.Address>>32))>>32<<24)
+	le.PutUint64(b[at+7:], hexDigits(uint32(line.Address)))
+	b[at+15] = ':'
+	at += 16
+	for rest := line.Bytes; len(rest) > 0; rest, at = rest[4:], at+9 {
+		b[at] = ' '
+		le.PutUint64(b[at+1:], hexDigits(le.Uint32(rest)))
 	}
-	return append(b, '\n')
+	b[at] = '\n'
+	return b[:at+1]
 }
 
-// appendHex is fmt's %0*X, which would take longer than all the rest.
-func appendHex(b []byte, value uint64, digits int) []byte {
-	for value>>(4*digits) != 0 {
-		digits++
-	}
-	b = append(b, padding[:digits]...)
-	for out := b[len(b)-digits:]; len(out) > 0; out, value = out[:len(out)-1], value>>4 {
-		out[len(out)-1] = "0123456789ABCDEF"[value&15]
-	}
-	return b
+// hexDigits returns the eight digits of a word, the first in the lowest byte.
+func hexDigits(word uint32) uint64 {
+	const each = 0x0101010101010101
+	x := uint64(word)
+	x = (x | x<<16) & 0x0000ffff0000ffff
+	x = (x | x<<8) & 0x00ff00ff00ff00ff
+	x = (x | x<<4) & (0x0f * each)
+	letters := (x + 6*each) >> 4 & each
+	return bits.ReverseBytes64(x + '0'*each + letters*('A'-'9'-1))
 }

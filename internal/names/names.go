@@ -34,6 +34,9 @@ func Short(symbol string, width int) string {
 
 // Safe returns text with whatever a terminal would obey, or not show, written as an escape.
 func Safe(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var safe strings.Builder
 	for len(text) > 0 {
 		r, size := utf8.DecodeRuneInString(text)
