@@ -109,6 +109,8 @@ func kindByName(name string) kind {
 		return mfma | dgemm
 	case has("s_movreld"):
 		return misread | indexedResult
+	case has("s_movrels"), has("v_movrels_"):
+		return misread
 	case has("s_cmov") || has("_load_format") || has("v_cmp_class"):
 		return misread
 	case has("mfma") && !has("ld_scale"):

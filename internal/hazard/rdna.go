@@ -2,6 +2,7 @@ package hazard
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/wavegraft/wavegraft/isa"
 )
@@ -141,11 +142,15 @@ var scalarWriteAfterMemory = sequenceRule{
 		return then.Operand(isa.SDst).Kind != isa.None && !then.is(indexedResult)
 	},
 	look: func(a *analysis, then, s *step, _ *trail) outcome {
-		return verdict(s.is(memory) && a.reads(s, then.Operand(isa.SDst).Reg),
+		written := then.Operand(isa.SDst).Reg
+		return verdict(s.is(memory) && (a.reads(s, written) || written == isa.M0 && keepsOldM0Use(s.Op())),
 			s.is(valu) || s.Op() == isa.SWaitcnt && s.Field(isa.Simm16) == 0 || s.drained()&vmVSrc != 0)
 	},
 	mend: draining(vmVSrc),
 }
+
+// keepsOldM0Use reports whether LLVM still takes an LDS operation to read M0, as all did before gfx9.
+func keepsOldM0Use(op isa.Op) bool { return op == isa.DsNop || strings.Contains(op.String(), "_src2_") }
 
 var scalarWriteAfterSMEM = sequenceRule{
 	name: "VALU overwrites an SGPR while a scalar memory instruction reads it", first: smem, then: scalarResult,

@@ -44,7 +44,7 @@ func (a *analysis) seeAsLLVM(s *step) {
 		switch access := &s.accesses[i]; {
 		case s.is(salu) && access.Role == isa.SDst:
 			access.Read, access.Write = s.is(indexedResult), !s.is(indexedResult)
-		case s.is(vmem) && (access.Role == isa.VDst || access.Role == isa.VData):
+		case s.is(vmem|valu) && (access.Role == isa.VDst || access.Role == isa.VData):
 			access.Read = false
 		}
 	}
