@@ -40,12 +40,24 @@ func TestWaitsAgreeWithLLVM(t *testing.T) {
 			}
 			for i, findings := range g.Judge(t, functions) {
 				ours, theirs := inflight.Analyse(g.Set, functions[i].Nodes).Needs, waits(findings)
-				if (len(ours) > 0) != (len(theirs) > 0) || i%3 == 1 && len(ours) > 0 {
+				disagree := (len(ours) > 0) != (len(theirs) > 0) && (len(ours) == 0 || !loadsScratchToLDS(functions[i]))
+				if disagree || i%3 == 1 && len(ours) > 0 {
 					t.Errorf("we need %+v, LLVM %+v\n%v", ours, theirs, functions[i])
 				}
 			}
 		})
 	}
+}
+
+// loadsScratchToLDS reports whether LLVM may ask for less than we do. It counts such a load on lgkmcnt
+// too, unlike one from global memory, and so takes a wait to cover the LDS reads before it.
+func loadsScratchToLDS(f *randomcode.Function) bool {
+	for _, node := range f.Nodes {
+		if node.Inst.Is(isa.ToLDS) && node.Inst.Encoding() == isa.SCRATCH {
+			return true
+		}
+	}
+	return false
 }
 
 func mend(set *isa.Set, f *randomcode.Function, needs []inflight.Need) *randomcode.Function {

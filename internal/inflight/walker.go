@@ -259,6 +259,8 @@ func (w *walker) issue(inst *isa.Inst, op operation) {
 	case inst.Is(isa.LDS) && (inst.Is(isa.GWS) || inst.Field(isa.GDS) != 0):
 		on(lds, gdsAccess, reg(isa.VDst))
 		on(export, gdsData, reg(isa.VAddr), reg(isa.Data0), reg(isa.Data1), isa.Exec)
+	case inst.Is(isa.LDS) && strings.HasPrefix(code.String(), "ds_bvh_stack"): // it also moves its stack pointer
+		on(lds, ldsAccess, reg(isa.VDst), reg(isa.VAddr))
 	case inst.Is(isa.LDS):
 		on(lds, ldsAccess, reg(isa.VDst))
 	case inst.Is(isa.Export):
@@ -267,10 +269,15 @@ func (w *walker) issue(inst *isa.Inst, op operation) {
 		on(scalar, message, reg(isa.SDst))
 	case code == isa.SBarrierSignalIsfirst || code == isa.SBarrierLeave:
 		on(scalar, barrierState, isa.SCC)
-	case code == isa.SBarrierWait:
+	case code == isa.SBarrierWait && !slices.ContainsFunc(w.state.operations, w.leavesBarrier):
 		w.state.events[scalar] &^= barrierState
 		w.state.operations = slices.DeleteFunc(w.state.operations, func(op operation) bool { return op.reg == isa.SCC })
 	}
+}
+
+// leavesBarrier reports whether op is one whose SCC the wait for a barrier does not bring in.
+func (w *walker) leavesBarrier(op operation) bool {
+	return op.reg == isa.SCC && w.code[op.node].Inst.Op() == isa.SBarrierLeave
 }
 
 func (w *walker) issueVectorMemory(inst *isa.Inst, op operation) {
