@@ -22,8 +22,8 @@ func cpuSeconds(b *testing.B) float64 {
 	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano()).Seconds()
 }
 
-// measure reports wave instructions per CPU-second, and returns them and the best time of a dispatch.
-func measure(b *testing.B, dispatch func() shader.Stats) (float64, time.Duration) {
+// measure reports wave instructions per CPU-second, and returns the best time of a dispatch.
+func measure(b *testing.B, dispatch func() shader.Stats) time.Duration {
 	var instructions uint64
 	best, before := time.Hour, cpuSeconds(b)
 	for b.Loop() {
@@ -34,7 +34,7 @@ func measure(b *testing.B, dispatch func() shader.Stats) (float64, time.Duration
 	used := cpuSeconds(b) - before
 	b.ReportMetric(float64(instructions)/used/1e6, "Minst/cpu-s")
 	b.ReportMetric(used*1e3/float64(b.N), "cpu-ms/op")
-	return float64(instructions) / used, best
+	return best
 }
 
 // BenchmarkTiledProduct sets the best time of the 512³ product against that of the loop that hipcc -O2 makes for one core.
@@ -51,7 +51,7 @@ func BenchmarkTiledProduct(b *testing.B) {
 				shader.UseCores(b, cores)
 				m := compiled(b, gpu)
 				c, left, right := m.matrices(n)
-				_, best := measure(b, func() shader.Stats { return m.run("product", tiles(n), c, left, right, n) })
+				best := measure(b, func() shader.Stats { return m.run("product", tiles(n), c, left, right, n) })
 				b.ReportMetric(peer*1e3, "host-ms")
 				b.ReportMetric(best.Seconds()/peer, "x-host")
 				if cores == 1 {
