@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+	"time"
 )
 
 var le = binary.LittleEndian
@@ -67,13 +68,25 @@ func (e *Engine) StartCompute(ctx context.Context, r Ring) (*Queue, error) {
 
 func (q *computeQueue) slotOffset() uint64 { return q.index * packetSize % uint64(len(q.ring)) }
 
+// clearedSlotPatience is how long a header of zeros is taken for a slot that is still being filled.
+// Hardware does not look before the doorbell rings, so programs may clear a slot after taking it.
+const clearedSlotPatience = 2 * time.Second
+
 // step runs one packet. Its slot and the read index stay as they are meanwhile, because kernels
 // and the runtime's scratch handler look at them.
 func (q *computeQueue) step(ctx context.Context) error {
 	slot := q.ring[q.slotOffset():][:packetSize]
 	header := at32(slot, 0)
+	var clearedAt time.Time
 	if err := q.wait(ctx, func() bool {
-		return q.write.Load() > q.index && uint8(header.Load()) != packetInvalid && !q.paused.Load()
+		if q.write.Load() <= q.index || q.paused.Load() {
+			return false
+		}
+		word := header.Load()
+		if word == 0 && clearedAt.IsZero() {
+			clearedAt = time.Now()
+		}
+		return uint8(word) != packetInvalid && (word != 0 || time.Since(clearedAt) > clearedSlotPatience)
 	}); err != nil {
 		return err
 	}

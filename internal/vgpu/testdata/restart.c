@@ -4,6 +4,7 @@
 #include <hsa/hsa_ext_amd.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -27,6 +28,8 @@ static void report(hsa_status_t status, hsa_queue_t *queue, void *signal) {
 static void submit(hsa_queue_t *queue, hsa_packet_type_t type, hsa_signal_t dependency, hsa_signal_t done) {
   uint64_t index = FIND(hsa_queue_add_write_index_relaxed)(queue, 1);
   hsa_barrier_or_packet_t *packet = (hsa_barrier_or_packet_t *)queue->base_address + index;
+  memset(packet, 0, sizeof *packet); // zeros are no packet until the doorbell rings
+  usleep(2000);
   *packet = (hsa_barrier_or_packet_t){.header = HSA_PACKET_TYPE_INVALID, .dep_signal = {done, dependency}, .completion_signal = done};
   __atomic_store_n(&packet->header, type, __ATOMIC_RELEASE);
   FIND(hsa_signal_store_screlease)(queue->doorbell_signal, index);
