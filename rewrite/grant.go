@@ -62,7 +62,8 @@ func (m *mover) enableScratch(d *codeobj.Descriptor) {
 func (m *mover) grant(d *codeobj.Descriptor, metadata *codeobj.Metadata) (before, after Resources, err error) {
 	gpu, pool, was := m.set.Processor(), m.pool, m.pool.was
 	sgprs := 0
-	if pool.usesTop || pool.scalar.used > pool.scalar.original || pool.scalar.used > was.SGPRs {
+	// A function that an indirect call may reach can name more SGPRs than the compiler allowed for.
+	if pool.usesTop || pool.scalar.used > min(pool.scalar.original, was.SGPRs) || len(m.plan.Graph.Indirect) > 0 {
 		sgprs = pool.scalar.used
 	}
 	now := pool.usage(sgprs, pool.vector.used)
