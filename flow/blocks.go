@@ -114,7 +114,7 @@ func reach(blocks int, roots []*Block) []bool {
 }
 
 func (g *Graph) link() {
-	called := slices.Clone(g.Indirect)
+	callees := slices.Clone(g.Indirect)
 	const usual = 2
 	preds := make([]*Block, usual*len(g.Blocks))
 	for i, block := range g.Blocks {
@@ -126,13 +126,13 @@ func (g *Graph) link() {
 			next.Preds = append(next.Preds, block)
 		}
 		if block.Exit == Call && block.Target != nil {
-			called = append(called, block.Target)
+			callees = append(callees, block.Target)
 		}
 	}
-	for _, block := range called {
+	for _, block := range callees {
 		block.Called = true
 	}
-	for i, inCallee := range reach(len(g.Blocks), called) {
+	for i, inCallee := range reach(len(g.Blocks), callees) {
 		g.Blocks[i].InCallee = inCallee
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
@@ -89,7 +88,7 @@ func (b *builder) propagate() (targets map[*Block]uint64, taken []uint64) {
 					target, known = state.address(inst.Operand(isa.Src0))
 					known = known && b.obj.Code(target) != nil
 				}
-				if address, made := state.step(inst); made && b.obj.Code(address) != nil {
+				if address, ok := state.step(inst); ok && b.obj.Code(address) != nil {
 					taken = append(taken, address)
 				}
 			}
@@ -124,7 +123,7 @@ func (b *builder) guessTargets(taken []uint64) {
 	}
 	if b.indirect == nil {
 		b.indirect = map[uint64]bool{}
-		taken = append(taken, b.functionAddresses()...)
+		taken = append(taken, pointedAt(b.obj, b.set)...)
 	}
 	for _, r := range b.runs {
 		if jumpsInKernel && len(r.insts) > 0 && r.end-kernel.Address < kernel.Size {
@@ -137,53 +136,6 @@ func (b *builder) guessTargets(taken []uint64) {
 			b.queue = append(b.queue, address)
 		}
 	}
-}
-
-// functionAddresses lists the object's functions other than kernels. Any of them may
-// be called, since one kernel can leave a pointer in memory for another.
-func (b *builder) functionAddresses() (addresses []uint64) {
-	for _, function := range b.obj.Functions {
-		if b.obj.Kernel(function.Name) == nil {
-			addresses = append(addresses, function.Address)
-		}
-	}
-	for _, relocation := range b.obj.Relocations() {
-		if address := relocation.Symbol.Value + uint64(relocation.Addend); b.obj.Code(address) != nil {
-			addresses = append(addresses, address)
-		}
-	}
-	if !slices.ContainsFunc(b.obj.Symbols(), func(s codeobj.Symbol) bool { return !s.Global }) { // stripped
-		addresses = append(addresses, b.sweep()...)
-	}
-	return addresses
-}
-
-// sweep finds the functions of stripped code: addresses that any code computes, at
-// which a wait stands, as at the head of every compiled function.
-func (b *builder) sweep() (addresses []uint64) {
-	for _, section := range b.obj.Sections() {
-		var state values
-		for at, code := section.Address, b.obj.Code(section.Address); len(code) >= 4; {
-			size := 4
-			if inst, err := b.set.Decode(code); err == nil {
-				size = inst.Size()
-				if address, made := state.step(Inst{inst, at}); made && b.opensWithWait(address) {
-					addresses = append(addresses, address)
-				}
-			}
-			at, code = at+uint64(size), code[size:]
-		}
-	}
-	return addresses
-}
-
-func (b *builder) opensWithWait(address uint64) bool {
-	inst, err := b.set.Decode(b.obj.Code(address))
-	if err != nil {
-		return false
-	}
-	_, waits := inst.Waits()
-	return waits
 }
 
 // usableTargets returns the guessed targets, less those that this kernel cannot run:

@@ -62,7 +62,7 @@ func halves(address uint64) [2]value {
 }
 
 // step executes one instruction. If it completes an address, step returns that.
-func (v *values) step(inst Inst) (address uint64, made bool) {
+func (v *values) step(inst Inst) (address uint64, ok bool) {
 	result, scc := v.evaluate(inst)
 	var buf [maxAccesses]isa.Access
 	for _, access := range inst.Accesses(buf[:0]) {

@@ -60,6 +60,7 @@ func disassemble(command *cobra.Command, name, selector string, options disasm.O
 	if err != nil {
 		return errors.Join(append(f.Damage, err)...)
 	}
+	collectLessOften()
 	summary, err := disasm.Write(command.OutOrStdout(), entries, options)
 	switch left := len(entries) - summary.Objects; {
 	case err != nil:

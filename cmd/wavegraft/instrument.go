@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -50,8 +49,7 @@ func instrument(command *cobra.Command, name, out string, options ahead.Options)
 	if term.IsTerminal(int(os.Stderr.Fd())) {
 		options.Progress = func(done, total int) { command.PrintErrf("\rinstrumenting: %d of %d code objects", done, total) }
 	}
-	// Rewriting makes much garbage and keeps little, and what it keeps at once is bounded.
-	debug.SetGCPercent(300)
+	collectLessOften()
 	summary, err := ahead.Instrument(ctx, name, out, options)
 	if options.Progress != nil {
 		command.PrintErr("\r\x1b[K")

@@ -36,6 +36,9 @@ func usageErrorf(format string, args ...any) error {
 	return &exitError{statusUsage, fmt.Errorf(format, args...)}
 }
 
+// collectLessOften suits commands that make much garbage and keep a small, bounded part of it.
+func collectLessOften() { debug.SetGCPercent(300) }
+
 func version() string {
 	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
 		return info.Main.Version

@@ -1,0 +1,102 @@
+package flow
+
+import (
+	"runtime"
+	"sync"
+	"weak"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/isa"
+)
+
+// pointers holds each live object's answer to pointedAt, since finding it reads all the code.
+var pointers sync.Map
+
+// pointedAt lists the functions to which the object has or makes a pointer. Any kernel may
+// call them, since one can leave a pointer in memory for another.
+func pointedAt(obj *codeobj.Object, set *isa.Set) []uint64 {
+	type entry struct {
+		once      sync.Once
+		addresses []uint64
+	}
+	key := weak.Make(obj)
+	stored, known := pointers.LoadOrStore(key, &entry{})
+	if !known {
+		runtime.AddCleanup(obj, func(key weak.Pointer[codeobj.Object]) { pointers.Delete(key) }, key)
+	}
+	e := stored.(*entry)
+	e.once.Do(func() {
+		for _, relocation := range obj.Relocations() {
+			if address := relocation.Symbol.Value + uint64(relocation.Addend); obj.Code(address) != nil {
+				e.addresses = append(e.addresses, address)
+			}
+		}
+		for address, u := range sweep(obj, set) {
+			if u&made != 0 && (u&passedOn != 0 || u&called == 0) && isFunction(obj, set, address) {
+				e.addresses = append(e.addresses, address)
+			}
+		}
+	})
+	return e.addresses
+}
+
+// use is what code does with an address that it computes.
+type use uint8
+
+const (
+	made     use = 1 << iota
+	called       // or spilled, as unoptimised code does with a callee's address
+	passedOn     // to anything else
+)
+
+// sweep reads all code in address order, which finds the functions of stripped code too.
+func sweep(obj *codeobj.Object, set *isa.Set) map[uint64]use {
+	uses := map[uint64]use{}
+	for _, section := range obj.Sections() {
+		var state values
+		for at, code := section.Address, obj.Code(section.Address); len(code) >= 4; {
+			size := 4
+			if inst, err := set.Decode(code); err == nil {
+				size = inst.Size()
+				state.noteUses(inst, uses)
+				if address, ok := state.step(Inst{inst, at}); ok {
+					uses[address] |= made
+				}
+			}
+			at, code = at+uint64(size), code[size:]
+		}
+	}
+	return uses
+}
+
+func (v *values) noteUses(inst isa.Inst, uses map[uint64]use) {
+	u := passedOn
+	switch inst.Op() {
+	case isa.SMovB32, isa.SMovB64: // step follows the copy
+		return
+	case isa.SSwappcB64, isa.SSetpcB64, isa.VWritelaneB32:
+		u = called
+	}
+	var buf [maxAccesses]isa.Access
+	for _, access := range inst.Accesses(buf[:0]) {
+		r := access.Reg
+		for i := r.Index; access.Read && r.File == isa.Scalar && i < min(r.Index+r.Count, sccSlot); i++ {
+			if v[i].kind == highHalf {
+				uses[v[i].bits] |= u
+			}
+		}
+	}
+}
+
+// isFunction reports whether a symbol starts at address, or a wait, as at the head of every compiled function.
+func isFunction(obj *codeobj.Object, set *isa.Set, address uint64) bool {
+	if function, ok := obj.FunctionAt(address); ok && function.Address == address {
+		return obj.Kernel(function.Name) == nil
+	}
+	inst, err := set.Decode(obj.Code(address))
+	if err != nil {
+		return false
+	}
+	_, waits := inst.Waits()
+	return waits
+}
