@@ -76,6 +76,9 @@ func TestBlocksFollowTheCode(t *testing.T) {
 			"4 branch 1 2 0; 3 fall 2 - 0; 1 icall 3 - 0; 1 end - - 0; 2 return - - 0; 2 return - - 0"},
 		{"a function too large for the kernel is no target", "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "v_mov_b32 v200, 0;"+leaf) + function("g", leaf) + ".data; .quad f, g; .text",
 			"1 icall 1 - 0; 1 end - - 0; 2 return - - 0"},
+		{"a function that other code calls, and stores on one path", "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", leaf) +
+			function("other", address(4, "f")+"s_cbranch_scc0 a; s_mov_b64 s[4:5], 0; a: v_mov_b32 v0, s5;"+address(4, "f")+"s_setpc_b64 s[4:5]"),
+			"1 icall 1 - 0; 1 end - - 0; 2 return - - 0"},
 		{"a function that other code only calls is no target", "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "s_nop 1;"+leaf) + function("g", leaf) +
 			function("other", address(4, "f")+"s_swappc_b64 s[30:31], s[4:5];"+address(4, "g")+"s_swappc_b64 s[30:31], s[4:5]; v_mov_b32 v0, s5;"+leaf),
 			"1 icall 1 - 0; 1 end - - 0; 2 return - - 0"},

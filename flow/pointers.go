@@ -60,7 +60,10 @@ func sweep(obj *codeobj.Object, set *isa.Set) map[uint64]use {
 				size = inst.Size()
 				state.noteUses(inst, uses)
 				if address, ok := state.step(Inst{inst, at}); ok {
-					uses[address] |= made
+					if uses[address] == made { // the last time, it went on by a way that is not followed here
+						uses[address] |= passedOn
+					}
+					uses[address] = uses[address]&^called | made
 				}
 			}
 			at, code = at+uint64(size), code[size:]

@@ -41,7 +41,7 @@ func (b *builder) resolve() {
 	if b.grant != nil && len(b.queue) == 0 {
 		jumpedTo := map[uint64]bool{} // by long branches, which take no pointer
 		for block, target := range targets {
-			jumpedTo[target] = jumpedTo[target] || block.Exit == Jump
+			jumpedTo[target] = jumpedTo[target] || block.Exit == Jump && !isFunction(b.obj, b.set, target)
 		}
 		b.guessTargets(slices.DeleteFunc(taken, func(address uint64) bool { return jumpedTo[address] }))
 	}
