@@ -29,7 +29,7 @@ func (m *mover) enableScratch(d *codeobj.Descriptor) {
 		return
 	}
 	if !old.Has(codeobj.FlatScratchInit) {
-		if _, preloaded := old.Preloaded(); preloaded > 0 || m.pool.kernel.Has(isa.FlatScratch) {
+		if _, preloaded := old.Preloaded(); preloaded > 0 || m.plan.writes(isa.FlatScratch) {
 			m.fail(errors.New("the kernel has no register left, and preloaded arguments or its own use of flat_scratch rule out scratch"))
 		}
 		d.Enable(codeobj.FlatScratchInit)
@@ -44,6 +44,7 @@ func (m *mover) enableScratch(d *codeobj.Descriptor) {
 	}
 	m.pool.use(isa.S(0, end))
 	m.pool.use(base)
+	m.pool.usesTop = true // flat instructions name flat scratch even where it was never granted
 	m.Op(isa.SAddU32, dword(base, 0), dword(init, 0).Operand(), placed[codeobj.ScratchWaveOffset].Operand())
 	m.Op(isa.SAddcU32, dword(base, 1), dword(init, 1).Operand(), zero)
 	if m.dialect.scratchBaseInHWReg {

@@ -122,6 +122,13 @@ func (p *Plan) execHiIsFree() bool {
 	})
 }
 
+// writes reports whether any instruction changes r.
+func (p *Plan) writes(r isa.Reg) bool {
+	return p.hasInst(func(inst flow.Inst) bool {
+		return slices.ContainsFunc(inst.Accesses(nil), func(a isa.Access) bool { return a.Write && a.Reg.Overlaps(r) })
+	})
+}
+
 func (p *Plan) hasInst(is func(flow.Inst) bool) bool {
 	return slices.ContainsFunc(p.Graph.Blocks, func(block *flow.Block) bool { return slices.ContainsFunc(block.Insts, is) })
 }

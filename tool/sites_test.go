@@ -109,6 +109,8 @@ func TestHandWrittenCodeKeepsWorking(t *testing.T) {
 		"SCC across s_getpc": "s_bitcmp1_b32 s2, 0; s_getpc_b64 s[4:5]; s_cselect_b32 s6, 5, 9; v_add_u32 v1, s6, v1",
 		"indexed registers": `v_mov_b32 v4, 1; v_mov_b32 v5, 2; v_mov_b32 v6, 3; v_mov_b32 v7, 4; s_set_gpr_idx_on s2, gpr_idx(SRC0);
 			v_mov_b32 v1, v4; s_set_gpr_idx_off; s_mov_b32 s12, 7; s_mov_b32 s13, 8; s_and_b32 m0, s2, 1; s_nop 0; s_movrels_b32 s6, s12; v_add_u32 v1, s6, v1`,
+		"flat instructions with no scratch": `v_mov_b32 v3, s1; v_add_co_u32 v2, vcc, s0, v0; v_addc_co_u32 v3, vcc, 0, v3, vcc;
+			flat_load_dword v4, v[2:3]; s_waitcnt 0; v_add_u32 v1, v4, v1`,
 		"a load that nobody reads": "s_load_dwordx4 s[4:7], s[0:1], 0; global_load_dword v2, v0, s[0:1]; s_nop 0; v_add_u32 v1, 1, v1",
 	} {
 		t.Run(name, func(t *testing.T) {
