@@ -16,6 +16,7 @@ type page struct {
 	text      []byte
 	lines     []Line
 	hasSource bool
+	demangles bool // in headings
 }
 
 func (p *page) addPlain(o *Object, f codeobj.Function) {
@@ -67,8 +68,10 @@ func (p *page) addHeading(o *Object, f codeobj.Function) {
 			kind = fmt.Sprintf("kernel with its amd_kernel_code_t header at %#x", k.DescriptorAddress)
 		}
 	}
-	p.text = fmt.Appendf(p.text, "\n; %s: %s, wave%d, %d bytes\n%s:\n",
-		names.Safe(names.Demangle(f.Name)), kind, o.Set(f).Lanes(), f.Size, names.Safe(f.Name))
+	if p.demangles {
+		kind = names.Safe(names.Demangle(f.Name)) + ": " + kind
+	}
+	p.text = fmt.Appendf(p.text, "\n; %s, wave%d, %d bytes\n%s:\n", kind, o.Set(f).Lanes(), f.Size, names.Safe(f.Name))
 }
 
 // commentColumn is where a line's address starts, unless the instruction is longer.

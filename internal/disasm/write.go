@@ -50,7 +50,8 @@ type writer struct {
 // An entry that cannot be read is part of the error, and does not stop the others.
 func Write(out io.Writer, entries []*container.Entry, options Options) (Summary, error) {
 	w := &writer{Options: options, out: out, printing: stream.New().WithMaxGoroutines(2 * runtime.GOMAXPROCS(0))}
-	w.pages.New = func() any { return &page{} }
+	// Demangling is a seventh of the time for a whole library, so it is kept for listings that a person reads.
+	w.pages.New = func() any { return &page{demangles: options.Source || options.Filter.String() != ""} }
 	if options.Source {
 		w.sources = &sourceFiles{}
 	}
