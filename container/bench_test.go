@@ -14,7 +14,7 @@ func BenchmarkOpenRocSPARSE(b *testing.B) {
 	path := testkit.RocSPARSE(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		check(b, must(container.Open(path)).Close())
+		check(b, testkit.Must(container.Open(path)).Close())
 	}
 }
 
@@ -22,9 +22,9 @@ func BenchmarkOpenRocSPARSE(b *testing.B) {
 func BenchmarkReplaceRocSPARSE(b *testing.B) {
 	f := open(b, testkit.RocSPARSE(b))
 	for b.Loop() {
-		edit := must(f.Edit(filepath.Join(b.TempDir(), "librocsparse.so")))
+		edit := testkit.Must(f.Edit(filepath.Join(b.TempDir(), "librocsparse.so")))
 		for _, e := range f.Select("gfx908") {
-			check(b, edit.Replace(e, append(must(e.Bytes()), make([]byte, e.Size)...)))
+			check(b, edit.Replace(e, append(testkit.Must(e.Bytes()), make([]byte, e.Size)...)))
 		}
 		check(b, edit.Save(b.Context()))
 		check(b, edit.Close())

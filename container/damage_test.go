@@ -9,6 +9,7 @@ import (
 
 	"github.com/wavegraft/wavegraft/container"
 	"github.com/wavegraft/wavegraft/internal/samples"
+	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
 // damageOf returns the entries that are left in data, and all that is wrong with it.
@@ -28,7 +29,7 @@ func TestCutFilesAreNoticed(t *testing.T) {
 			continue
 		}
 		data := set.Read(t, sample.Name)
-		whole := summaries(must(damageOf(data)))
+		whole := summaries(testkit.Must(damageOf(data)))
 		for size := 200; size < len(data); size += len(data)/23 | 1 {
 			entries, err := damageOf(data[:size])
 			// Between the bundles of a bare section, a cut leaves a sound file.
@@ -45,7 +46,7 @@ func TestCutFilesAreNoticed(t *testing.T) {
 func TestOneBadEntryDoesNotHideTheGoodOnes(t *testing.T) {
 	set := samples.Build(t)
 	library := set.Read(t, "lib-ccob-ccob-plain.so")
-	all := summaries(must(damageOf(library)))
+	all := summaries(testkit.Must(damageOf(library)))
 	first, last := bytes.Index(library, []byte("CCOB")), bytes.LastIndex(library, []byte("__CLANG_OFFLOAD_BUNDLE__"))
 	secondRow := last + bytes.Index(library[last:], []byte("hipv4-")) - 24
 	for name, c := range map[string]struct {

@@ -63,10 +63,10 @@ var changes = map[string]change{
 func replace(t testing.TB, in, out string, change change) (wanted []string, err error) {
 	t.Helper()
 	f := open(t, in)
-	edit := must(f.Edit(out))
+	edit := testkit.Must(f.Edit(out))
 	defer edit.Close()
 	for i, e := range f.Entries {
-		code := must(e.Bytes())
+		code := testkit.Must(e.Bytes())
 		if changed := change(i, code); changed != nil {
 			if code = changed; err == nil {
 				err = edit.Replace(e, code)
@@ -101,7 +101,7 @@ func TestEveryContainerTakesLargerAndSmallerCode(t *testing.T) {
 					want(t, summaries(open(t, out).Entries), wanted)
 					return
 				}
-				if left := must(os.ReadDir(filepath.Dir(out))); len(left) > 0 {
+				if left := testkit.Must(os.ReadDir(filepath.Dir(out))); len(left) > 0 {
 					t.Errorf("a failure left %v", left)
 				}
 			})
@@ -134,7 +134,7 @@ func TestChangedFilesLinkAndRunAndRegisterTheNewCode(t *testing.T) {
 				t.Parallel()
 				dir := t.TempDir()
 				out := filepath.Join(dir, name)
-				wanted := must(replace(t, set.Path(name), out, changes[how]))
+				wanted := testkit.Must(replace(t, set.Path(name), out, changes[how]))
 				if command == "" {
 					want(t, registered(t, out), sorted(wanted))
 					return
@@ -151,17 +151,17 @@ func TestChangedProgramsSurviveStripAndFurtherChanges(t *testing.T) {
 	for _, name := range []string{"exe-gnu-ld", "exe-no-pie", "exe-relr", "exe-no-sections"} {
 		dir := t.TempDir()
 		out := filepath.Join(dir, name)
-		wanted := must(replace(t, set.Path(name), out, changes["first larger"]))
+		wanted := testkit.Must(replace(t, set.Path(name), out, changes["first larger"]))
 		if name != "exe-no-sections" {
 			for _, strip := range []string{"strip", "llvm-strip"} {
 				run(t, dir, "%s %s -o stripped", strip, out)
 				want(t, registered(t, dir+"/stripped"), sorted(wanted))
 			}
 		}
-		size := must(os.Stat(out)).Size()
-		wanted = must(replace(t, out, out, changes["first larger"]))
+		size := testkit.Must(os.Stat(out)).Size()
+		wanted = testkit.Must(replace(t, out, out, changes["first larger"]))
 		want(t, registered(t, out), sorted(wanted))
-		if growth := must(os.Stat(out)).Size() - size; growth > 20001+2*4096 {
+		if growth := testkit.Must(os.Stat(out)).Size() - size; growth > 20001+2*4096 {
 			t.Errorf("%s grew by %d bytes the second time", name, growth)
 		}
 	}
@@ -172,9 +172,9 @@ func TestProgramWithoutNotesGetsALongerHeaderTable(t *testing.T) {
 	write(t, dir+"/script", []byte("SECTIONS { /DISCARD/ : { *(.note*) } } INSERT AFTER .text;"))
 	for _, mode := range []string{"-pie", "-no-pie"} {
 		run(t, dir, "clang -fuse-ld=lld %s -Wl,--build-id=none,-T,script -o app %s %s", mode, set.Path("runtime.o"), set.Path("host-merged.o"))
-		wanted := must(replace(t, dir+"/app", dir+"/new", changes["first larger"]))
+		wanted := testkit.Must(replace(t, dir+"/app", dir+"/new", changes["first larger"]))
 		want(t, registered(t, dir+"/new"), sorted(wanted))
-		before, after := must(elf.Open(dir+"/app")), must(elf.Open(dir+"/new"))
+		before, after := testkit.Must(elf.Open(dir+"/app")), testkit.Must(elf.Open(dir+"/new"))
 		if table, lowest := after.Progs[0], after.Progs[2]; len(after.Progs) != len(before.Progs)+1 || table.Vaddr-table.Off != lowest.Vaddr-lowest.Off {
 			t.Errorf("%s: %d program headers at %+v", mode, len(after.Progs), table.ProgHeader)
 		}
@@ -185,9 +185,9 @@ func TestLLVMReadsChangedBundles(t *testing.T) {
 	set, dir := samples.Build(t), t.TempDir()
 	code := larger(set.Read(t, "a.90a"))
 	for _, name := range []string{"bundle.hipfb", "bundle-unpadded.hipfb", "ccob-v2-zlib.hsaco", "ccob-v2-zstd.hsaco", "ccob-v3-zstd.hsaco"} {
-		must(replace(t, set.Path(name), dir+"/new", only(0, func([]byte) []byte { return code })))
+		testkit.Must(replace(t, set.Path(name), dir+"/new", only(0, func([]byte) []byte { return code })))
 		run(t, dir, "clang-offload-bundler -type=bc -unbundle -input=new -targets=hipv4-amdgcn-amd-amdhsa--gfx90a -output=code")
-		if !bytes.Equal(must(os.ReadFile(dir+"/code")), code) || !bytes.HasPrefix(must(os.ReadFile(dir+"/new")), set.Read(t, name)[:8]) {
+		if !bytes.Equal(testkit.Must(os.ReadFile(dir+"/code")), code) || !bytes.HasPrefix(testkit.Must(os.ReadFile(dir+"/new")), set.Read(t, name)[:8]) {
 			t.Errorf("%s: LLVM finds other code, or the version changed", name)
 		}
 	}
@@ -200,9 +200,9 @@ func TestChangedBitcodeIsWhatGetsLinked(t *testing.T) {
 	write(t, dir+"/other.hip", []byte(`extern "C" __attribute__((global)) void newcomer(int *p) { *p = 1; }`))
 	run(t, dir, "clang -x hip -nogpuinc -nogpulib -fgpu-rdc --offload-arch=gfx1100 --offload-device-only --no-gpu-bundle-output -emit-llvm -c other.hip -o other.bc")
 	for name, driver := range map[string]string{"rdc.o": "--no-offload-new-driver", "newdriver-merged.o": "--offload-new-driver"} {
-		must(replace(t, set.Path(name), dir+"/new.o", only(0, func([]byte) []byte { return must(os.ReadFile(dir + "/other.bc")) })))
+		testkit.Must(replace(t, set.Path(name), dir+"/new.o", only(0, func([]byte) []byte { return testkit.Must(os.ReadFile(dir + "/other.bc")) })))
 		run(t, dir, "%s %s new.o -o linked.so", samples.DeviceLink, driver)
-		if code := must(open(t, dir+"/linked.so").Select("gfx1100")[0].Bytes()); !bytes.Contains(code, []byte("newcomer.kd")) || bytes.Contains(code, []byte("fill.kd")) {
+		if code := testkit.Must(open(t, dir+"/linked.so").Select("gfx1100")[0].Bytes()); !bytes.Contains(code, []byte("newcomer.kd")) || bytes.Contains(code, []byte("fill.kd")) {
 			t.Errorf("%s: the old code was linked: %q", name, regexp.MustCompile(`\w+\.kd`).FindAll(code, -1))
 		}
 		_, err := replace(t, set.Path(name), dir+"/new.o", only(0, func([]byte) []byte { return other }))
@@ -212,7 +212,7 @@ func TestChangedBitcodeIsWhatGetsLinked(t *testing.T) {
 
 // wrapped returns the code at which a DLL's wrappers point, once Windows has mapped it.
 func wrapped(t *testing.T, path string) (code []string) {
-	dll := must(pe.Open(path))
+	dll := testkit.Must(pe.Open(path))
 	defer dll.Close()
 	header := dll.OptionalHeader.(*pe.OptionalHeader64)
 	image, next := make([]byte, header.SizeOfImage), dll.Sections[0].VirtualAddress
@@ -220,12 +220,12 @@ func wrapped(t *testing.T, path string) (code []string) {
 		if s.VirtualAddress != next {
 			t.Errorf("section %s leaves a gap", s.Name)
 		}
-		copy(image[s.VirtualAddress:][:s.VirtualSize], must(s.Data()))
+		copy(image[s.VirtualAddress:][:s.VirtualSize], testkit.Must(s.Data()))
 		next += (s.VirtualSize + header.SectionAlignment - 1) &^ (header.SectionAlignment - 1)
 	}
 	wrappers := dll.Section(".hipFatB")
 	for row := range slices.Chunk(image[wrappers.VirtualAddress:][:wrappers.VirtualSize], 24) {
-		f := must(container.Parse(path, image[binary.LittleEndian.Uint64(row[8:])-header.ImageBase:]))
+		f := testkit.Must(container.Parse(path, image[binary.LittleEndian.Uint64(row[8:])-header.ImageBase:]))
 		code = append(code, summaries(f.Entries[:2])...)
 	}
 	return code
@@ -234,11 +234,11 @@ func wrapped(t *testing.T, path string) (code []string) {
 func TestChangedWindowsFilesPointAtTheNewCode(t *testing.T) {
 	set, dir := samples.Build(t), t.TempDir()
 	for _, change := range changes {
-		wanted := must(replace(t, set.Path("windows.dll"), dir+"/new.dll", change))
+		wanted := testkit.Must(replace(t, set.Path("windows.dll"), dir+"/new.dll", change))
 		want(t, wrapped(t, dir+"/new.dll"), wanted)
-		wanted = must(replace(t, dir+"/new.dll", dir+"/new.dll", changes["all larger"]))
+		wanted = testkit.Must(replace(t, dir+"/new.dll", dir+"/new.dll", changes["all larger"]))
 		want(t, wrapped(t, dir+"/new.dll"), wanted)
-		wanted = must(replace(t, set.Path("windows.obj"), dir+"/new.obj", change))
+		wanted = testkit.Must(replace(t, set.Path("windows.obj"), dir+"/new.obj", change))
 		run(t, dir, "%s /out:linked.dll new.obj", samples.WindowsLink)
 		want(t, wrapped(t, dir+"/linked.dll"), wanted)
 	}
@@ -247,8 +247,8 @@ func TestChangedWindowsFilesPointAtTheNewCode(t *testing.T) {
 func TestTheSameCodeGivesTheSameFile(t *testing.T) {
 	set, out := samples.Build(t), filepath.Join(t.TempDir(), "new")
 	for _, name := range []string{"bundle.hipfb", "bundle-unpadded.hipfb", "host.o", "lib-plain-plain.so", "lib-hcc.so", "rdc.o", "newdriver.o", "exe-openmp", "windows.obj"} {
-		must(replace(t, set.Path(name), out, only(-1, slices.Clone)))
-		if !bytes.Equal(must(os.ReadFile(out)), set.Read(t, name)) {
+		testkit.Must(replace(t, set.Path(name), out, only(-1, slices.Clone)))
+		if !bytes.Equal(testkit.Must(os.ReadFile(out)), set.Read(t, name)) {
 			t.Errorf("%s changed", name)
 		}
 	}
@@ -263,11 +263,11 @@ func TestUnsuitableCodeAndPlacesAreRefused(t *testing.T) {
 		_, err := replace(t, set.Path("lib-one.so"), dir+"/new", only(0, func([]byte) []byte { return set.Read(t, name) }))
 		wantError(t, err, "lib-one.so", cause)
 	}
-	must(replace(t, set.Path("bundle-xnack.hipfb"), dir+"/any", only(0, func([]byte) []byte { return set.Read(t, "a.90a") })))
-	must(replace(t, set.Path("bundle.hipfb"), dir+"/generic", only(1, func([]byte) []byte { return set.Read(t, "a.gen") })))
+	testkit.Must(replace(t, set.Path("bundle-xnack.hipfb"), dir+"/any", only(0, func([]byte) []byte { return set.Read(t, "a.90a") })))
+	testkit.Must(replace(t, set.Path("bundle.hipfb"), dir+"/generic", only(1, func([]byte) []byte { return set.Read(t, "a.gen") })))
 
 	library := open(t, set.Path("lib-one.so"))
-	cut := must(container.Parse("cut", set.Read(t, "bundle.hipfb")[:13000]))
+	cut := testkit.Must(container.Parse("cut", set.Read(t, "bundle.hipfb")[:13000]))
 	for cause, f := range map[string]*container.File{"damaged": cut, "one whole file": open(t, dir), "whole file": open(t, library.Entries[0].URI())} {
 		_, err := f.Edit(dir + "/new")
 		wantError(t, err, cause)
@@ -282,13 +282,13 @@ func TestAnInterruptedSaveLeavesTheOldFile(t *testing.T) {
 	set := samples.Build(t)
 	path := write(t, filepath.Join(t.TempDir(), "lib.so"), set.Read(t, "lib-one.so"))
 	f := open(t, path)
-	edit := must(f.Edit(path))
+	edit := testkit.Must(f.Edit(path))
 	check(t, edit.Replace(f.Entries[0], set.Read(t, "b.90a")))
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	wantError(t, edit.Save(ctx), "canceled")
 	check(t, edit.Close())
-	if left := must(os.ReadDir(filepath.Dir(path))); len(left) != 1 || !bytes.Equal(must(os.ReadFile(path)), set.Read(t, "lib-one.so")) {
+	if left := testkit.Must(os.ReadDir(filepath.Dir(path))); len(left) != 1 || !bytes.Equal(testkit.Must(os.ReadFile(path)), set.Read(t, "lib-one.so")) {
 		t.Errorf("left %v", fmt.Sprint(left))
 	}
 }

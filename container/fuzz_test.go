@@ -8,6 +8,7 @@ import (
 
 	"github.com/wavegraft/wavegraft/container"
 	"github.com/wavegraft/wavegraft/internal/samples"
+	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
 // fuzz starts from the given samples. Whatever can be read must have its size, and neither reading nor
@@ -38,7 +39,7 @@ func fuzz(f *testing.F, names ...string) {
 		if len(file.Entries) == 0 || file.Entries[0].Size < 64 || file.Entries[0].Size > 1<<20 {
 			return
 		}
-		code := append(must(file.Entries[0].Bytes()), make([]byte, 5000)...)
+		code := append(testkit.Must(file.Entries[0].Bytes()), make([]byte, 5000)...)
 		if edit.Replace(file.Entries[0], code) == nil {
 			if err := edit.Save(t.Context()); err != nil {
 				wantError(t, err, "input")

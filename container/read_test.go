@@ -20,13 +20,6 @@ import (
 	"github.com/wavegraft/wavegraft/target"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func check(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
@@ -74,7 +67,7 @@ func summary(target, kind string, size int64, sum [sha256.Size]byte) string {
 func summaries(entries []*container.Entry) []string {
 	var all []string
 	for _, e := range entries {
-		all = append(all, summary(e.Target, string(e.Kind), e.Size, sha256.Sum256(must(e.Bytes()))))
+		all = append(all, summary(e.Target, string(e.Kind), e.Size, sha256.Sum256(testkit.Must(e.Bytes()))))
 	}
 	return all
 }
@@ -113,7 +106,7 @@ func TestEverySampleGivesTheCodeThatWentIn(t *testing.T) {
 			}
 			f := open(t, path)
 			want(t, summaries(f.Entries), objects)
-			want(t, must(container.Targets(path)), targets)
+			want(t, testkit.Must(container.Targets(path)), targets)
 			for i, e := range f.Entries {
 				if uri := e.URI(); uri != "" && (e.Kind == container.Loadable || e.Kind == container.Relocatable) {
 					want(t, summaries(open(t, uri).Entries), objects[i:i+1])
@@ -150,7 +143,7 @@ func TestURIs(t *testing.T) {
 		fmt.Sprintf("?offset=0x40&size=%#x", len(code)):  1,
 		fmt.Sprintf("#size=%d&offset=0100", 2*len(code)): 2,
 	} {
-		if entries := open(t, base+suffix).Entries; len(entries) != count || !bytes.Equal(must(entries[0].Bytes()), code) {
+		if entries := open(t, base+suffix).Entries; len(entries) != count || !bytes.Equal(testkit.Must(entries[0].Bytes()), code) {
 			t.Errorf("%q gave %v", suffix, summaries(entries))
 		}
 	}
@@ -172,7 +165,7 @@ func TestFolderListsEachFileOnceAndGoesPastABadOne(t *testing.T) {
 	write(t, filepath.Join(dir, "3/empty"), nil)
 	check(t, errors.Join(os.Symlink("add.hsaco", dir+"/1/same"), os.Symlink("..", dir+"/1/loop"), os.Symlink("gone", dir+"/dangling")))
 	run(t, dir, "mkfifo pipe")
-	f := must(container.Open(dir))
+	f := testkit.Must(container.Open(dir))
 	defer f.Close()
 	want(t, summaries(f.Entries), summaries(slices.Concat(open(t, set.Path("a.90a")).Entries, open(t, set.Path("b.z")).Entries)))
 	want(t, []string{f.Entries[1].File, fmt.Sprint(len(f.Damage))}, []string{filepath.Join(dir, "3/add.hsaco"), "1"})
@@ -201,7 +194,7 @@ func TestTargetsComeFromIDsOfEveryAge(t *testing.T) {
 	// Version 3 has one bit for each feature, and its ids have none.
 	v3 := slices.Clone(code)
 	v3[8], v3[49] = 1, 1
-	f := must(container.Parse("old", samples.Bundle(
+	f := testkit.Must(container.Parse("old", samples.Bundle(
 		samples.Payload{ID: "host-x86_64-unknown-linux-gnu-", Data: []byte("host code")},
 		samples.Payload{ID: "openmp-nvptx64-nvidia-cuda--sm_80", Data: []byte("other code")},
 		samples.Payload{ID: "hip-amdgcn-amd-amdhsa-gfx906", Data: v3},
@@ -232,7 +225,7 @@ func TestPickPrefersExactThenGenericThenSPIRV(t *testing.T) {
 		{"rdc.o", "gfx1100", "gfx1100"},
 	} {
 		var picked []string
-		for _, choice := range open(t, set.Path(c.sample)).Pick(must(target.Parse(c.gpu))) {
+		for _, choice := range open(t, set.Path(c.sample)).Pick(testkit.Must(target.Parse(c.gpu))) {
 			if picked = append(picked, "none"); choice.Picked != nil {
 				picked[len(picked)-1] = choice.Picked.Target
 			}
@@ -298,13 +291,13 @@ func TestRocRANDGivesWhatLLVMExtracts(t *testing.T) {
 	check(t, os.Symlink(testkit.RocRAND(t), dir+"/lib"))
 	run(t, dir, "llvm-objdump --offloading lib")
 	f := open(t, dir+"/lib")
-	files := must(filepath.Glob(dir + "/lib*amdgcn*"))
+	files := testkit.Must(filepath.Glob(dir + "/lib*amdgcn*"))
 	if len(files) != len(f.Entries) {
 		t.Fatalf("found %v, and LLVM %v", f.Targets(), files)
 	}
 	for _, e := range f.Entries {
 		i := slices.IndexFunc(files, func(name string) bool { return strings.HasSuffix(name, "--"+e.Target) })
-		if i < 0 || !bytes.Equal(must(e.Bytes()), must(os.ReadFile(files[i]))) {
+		if i < 0 || !bytes.Equal(testkit.Must(e.Bytes()), testkit.Must(os.ReadFile(files[i]))) {
 			t.Errorf("the code for %s differs", e.Target)
 		}
 	}

@@ -23,17 +23,7 @@ import (
 	"github.com/wavegraft/wavegraft/tool/divergence"
 )
 
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
-func gfx908(t *testing.T) *target.Processor { return must(target.Lookup("gfx908"))(t) }
+func gfx908(t *testing.T) *target.Processor { return testkit.Must(target.Lookup("gfx908")) }
 
 // launch is a dispatch of a kernel k that writes a dword for each work-item.
 type launch struct {
@@ -52,27 +42,27 @@ type outcome struct {
 // run launches the original, or with a graft does what the agent does.
 func (l launch) run(t *testing.T, graft *tool.Grafted) outcome {
 	t.Helper()
-	return l.runOn(t, must(direct.New(l.object.Target))(t), graft, func(direct.Buffer) {})
+	return l.runOn(t, testkit.Must(direct.New(l.object.Target)), graft, func(direct.Buffer) {})
 }
 
 func (l launch) runOn(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, prepare func(output direct.Buffer)) (o outcome) {
 	t.Helper()
-	module := must(gpu.Load(l.object, nil))(t)
-	kernel := must(module.Kernel("k"))(t)
+	module := testkit.Must(gpu.Load(l.object, nil))
+	kernel := testkit.Must(module.Kernel("k"))
 	var companion *direct.Module
 	var snapshot direct.Buffer
 	if graft != nil {
 		snapshot = gpu.Alloc(graft.SnapshotSize())
 		o.image = graft.Bind(module.Address, snapshot.Address)
-		companion = must(gpu.Load(must(codeobj.Parse(o.image))(t), nil))(t)
-		kernel.ScratchSize = must(graft.ScratchSize(kernel.ScratchSize))(t)
+		companion = testkit.Must(gpu.Load(testkit.Must(codeobj.Parse(o.image)), nil))
+		kernel.ScratchSize = testkit.Must(graft.ScratchSize(kernel.ScratchSize))
 		if graft.Descriptor != 0 {
 			kernel.Descriptor = companion.Address + graft.Descriptor
 		}
 	}
 	output := gpu.Alloc(4*l.items + 8)
 	prepare(output)
-	o.stats = must(gpu.Launch(t.Context(), kernel, direct.Line(l.items, l.group), output))(t)
+	o.stats = testkit.Must(gpu.Launch(t.Context(), kernel, direct.Line(l.items, l.group), output))
 	o.output = direct.View[byte](output)
 	if graft == nil {
 		return o
@@ -80,7 +70,7 @@ func (l launch) runOn(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, prepar
 	// Collecting again with nothing new must change nothing but the number of collections.
 	for collections := range uint64(3) {
 		collector := direct.Kernel{Descriptor: companion.Address + graft.Collector}
-		must(gpu.Launch(t.Context(), collector, direct.Line(tool.CollectorGroup, tool.CollectorGroup)))(t)
+		testkit.Must(gpu.Launch(t.Context(), collector, direct.Line(tool.CollectorGroup, tool.CollectorGroup)))
 		if got := graft.Finished(direct.View[byte](snapshot)); got != collections+1 {
 			t.Fatalf("the snapshot covers %d dispatches, want %d", got, collections+1)
 		}
@@ -93,7 +83,7 @@ func (l launch) runOn(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, prepar
 
 func (l launch) grafted(t *testing.T, tools ...tool.Tool) outcome {
 	t.Helper()
-	return l.run(t, must(tool.Graft(l.object, l.object.Kernel("k"), tools...))(t))
+	return l.run(t, testkit.Must(tool.Graft(l.object, l.object.Kernel("k"), tools...)))
 }
 
 func (l launch) aheadOfTime(t *testing.T, tools ...tool.Tool) outcome {
@@ -102,8 +92,8 @@ func (l launch) aheadOfTime(t *testing.T, tools ...tool.Tool) outcome {
 	if err != nil || len(skipped) > 0 {
 		t.Fatal(err, skipped)
 	}
-	l.object = must(codeobj.Parse(image))(t)
-	o := l.run(t, must(tool.Recorded(l.object, l.object.Kernel("k"), tools...))(t))
+	l.object = testkit.Must(codeobj.Parse(image))
+	o := l.run(t, testkit.Must(tool.Recorded(l.object, l.object.Kernel("k"), tools...)))
 	o.image = image
 	return o
 }
@@ -174,13 +164,13 @@ func TestRandomKernelsComputeAndCountTheSame(t *testing.T) {
 }
 
 func checkRandomKernel(t *testing.T, s shape, seed uint64) {
-	gpu := must(target.Lookup(s.target))(t)
+	gpu := testkit.Must(target.Lookup(s.target))
 	var flags []string
 	if s.lanes != gpu.Lanes {
 		flags = append(flags, "-mwavefrontsize64")
 	}
 	image := testkit.Assemble(t, s.target, randomKernel(s, gpu, seed), flags...)
-	l := launch{must(codeobj.Parse(image))(t), 3*s.group - 7, s.group}
+	l := launch{testkit.Must(codeobj.Parse(image)), 3*s.group - 7, s.group}
 	plain := l.run(t, nil)
 	if bytes.Count(plain.output, []byte{0}) == len(plain.output) {
 		t.Fatal("the original wrote nothing")
@@ -217,7 +207,7 @@ extern "C" __global__ void k(unsigned *out) {
 func TestDivergenceMatchesTheSource(t *testing.T) {
 	for _, kind := range []gpuKind{{"gfx908", 64}, {"gfx1100", 32}} {
 		t.Run(kind.target, func(t *testing.T) {
-			l := launch{must(codeobj.Parse(testkit.CompileKernel(t, kind.target, divergentSource)))(t), 256, 256}
+			l := launch{testkit.Must(codeobj.Parse(testkit.CompileKernel(t, kind.target, divergentSource))), 256, 256}
 			result := l.grafted(t, divergence.Tool{}).result
 			loop := slices.MaxFunc(result.Blocks, func(a, b results.Block) int { return int(*a.ActiveLanes%256) - int(*b.ActiveLanes%256) })
 			// Waves that hold one of the 80 lanes go round 4 times, and lose lanes after the first 3.
@@ -237,8 +227,8 @@ func TestDivergenceMatchesTheSource(t *testing.T) {
 }
 
 func TestInstrumentingTwiceIsRefused(t *testing.T) {
-	l := launch{must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource)))(t), 64, 64}
-	once := must(codeobj.Parse(l.aheadOfTime(t, blocks.Tool{}).image))(t)
+	l := launch{testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource))), 64, 64}
+	once := testkit.Must(codeobj.Parse(l.aheadOfTime(t, blocks.Tool{}).image))
 	if _, _, err := tool.Instrument(once, func(*codeobj.Kernel) bool { return true }, blocks.Tool{}); !errors.Is(err, tool.ErrInstrumented) {
 		t.Errorf("Instrument: %v", err)
 	}
@@ -285,7 +275,7 @@ func TestCountersCarryPast32BitsInEveryHome(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := shape{target: gpu.Name, lanes: 64, sgprs: c.sgprs, vgprs: c.vgprs, group: 128, statements: c.statements}
-			l := launch{must(codeobj.Parse(testkit.Assemble(t, gpu.Name, randomKernel(s, gpu, 3))))(t), 640, s.group}
+			l := launch{testkit.Must(codeobj.Parse(testkit.Assemble(t, gpu.Name, randomKernel(s, gpu, 3)))), 640, s.group}
 			got := l.grafted(t, bigSteps{})
 			wantSame(t, got, l.run(t, nil))
 			wantNoFindings(t, got.image)

@@ -168,7 +168,7 @@ func remove(t *testing.T, set *isa.Set, code []byte, at int) string {
 			if from > at {
 				shorter += 2
 			}
-			inst = must(t)(inst.With(isa.Simm16.Is(shorter)))
+			inst = testkit.Must(inst.With(isa.Simm16.Is(shorter)))
 		}
 		if from != at {
 			moved = inst.Append(moved)
@@ -176,20 +176,11 @@ func remove(t *testing.T, set *isa.Set, code []byte, at int) string {
 		from += inst.Size()
 	}
 	if hasAddresses { // they would go stale, so the instruction gives way to one that only takes up room
-		copy(code[at:], must(t)(set.Build(isa.SSetprio)).Append(nil))
+		copy(code[at:], testkit.Must(set.Build(isa.SSetprio)).Append(nil))
 	} else {
-		copy(code, must(t)(set.Build(isa.SNop)).Append(moved))
+		copy(code, testkit.Must(set.Build(isa.SNop)).Append(moved))
 	}
 	return removed.String()
-}
-
-func must(t *testing.T) func(isa.Inst, error) isa.Inst {
-	return func(inst isa.Inst, err error) isa.Inst {
-		if err != nil {
-			t.Fatal(err)
-		}
-		return inst
-	}
 }
 
 // BenchmarkObject reports the time for each instruction of rocRAND. Run it with -cpu 1 for CPU time.

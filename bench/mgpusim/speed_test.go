@@ -56,13 +56,6 @@ var algorithms = []algorithm{
 	}},
 }
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // smallNumbers returns values whose sums and products are exact.
 func smallNumbers(seed uint64) []float32 {
 	random, values := rand.New(rand.NewPCG(seed, 0)), make([]float32, inputSize)
@@ -75,7 +68,7 @@ func smallNumbers(seed uint64) []float32 {
 func cpuSeconds(work func()) float64 {
 	used := func() time.Duration {
 		var usage syscall.Rusage
-		must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
+		testkit.Must(0, syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
 	}
 	before := used()
@@ -90,16 +83,16 @@ type emulator struct {
 }
 
 func wavegraft(b *testing.B, image []byte, job algorithm, inputs [2][]float32) (e emulator, instructions *uint64) {
-	object := must(codeobj.Parse(image))
-	gpu := must(direct.New(object.Target))
-	kernel := must(must(gpu.Load(object, nil)).Kernel(job.name))
+	object := testkit.Must(codeobj.Parse(image))
+	gpu := testkit.Must(direct.New(object.Target))
+	kernel := testkit.Must(testkit.Must(gpu.Load(object, nil)).Kernel(job.name))
 	out, left, right := gpu.Alloc(4*job.items), gpu.Alloc(4*inputSize), gpu.Alloc(4*inputSize)
 	copy(direct.View[float32](left), inputs[0])
 	copy(direct.View[float32](right), inputs[1])
 	instructions = new(uint64)
 	return emulator{
 		launch: func() {
-			*instructions = must(gpu.Launch(b.Context(), kernel, direct.Line(job.items, groupSize), out, left, right, job.n)).Instructions
+			*instructions = testkit.Must(gpu.Launch(b.Context(), kernel, direct.Line(job.items, groupSize), out, left, right, job.n)).Instructions
 		},
 		result: func() []float32 { return direct.View[float32](out) },
 	}, instructions
@@ -136,7 +129,7 @@ func peer(b *testing.B, image []byte, job algorithm, inputs [2][]float32) emulat
 // BenchmarkAgainstMGPUSim runs the same gfx942 code on both emulators, so each executes the same
 // wave instructions. Only dispatches are timed, after a first one whose result is checked.
 func BenchmarkAgainstMGPUSim(b *testing.B) {
-	image := testkit.CompileKernel(b, "gfx942", string(must(os.ReadFile("testdata/kernels.hip"))))
+	image := testkit.CompileKernel(b, "gfx942", string(testkit.Must(os.ReadFile("testdata/kernels.hip"))))
 	inputs := [2][]float32{smallNumbers(1), smallNumbers(2)}
 	for _, job := range algorithms {
 		b.Run(job.name, func(b *testing.B) {

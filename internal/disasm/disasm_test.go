@@ -59,7 +59,7 @@ func TestListingAssemblesToTheSameCode(t *testing.T) {
 func TestEachKernelHasItsOwnWaveSize(t *testing.T) {
 	const compare = ".long 0x7d840300"
 	image := testkit.Assemble(t, "gfx1030", kernel("narrow", compare, 1)+kernel("wide", compare, 1))
-	o := must(load(must(container.Parse("image", image))(t).Entries[0]))(t)
+	o := testkit.Must(load(testkit.Must(container.Parse("image", image)).Entries[0]))
 	descriptor, _ := o.Read(o.Kernel("wide").DescriptorAddress, 64)
 	image[bytes.Index(image, descriptor)+57] &^= 4 // the assembler allows only one wave size in a file
 	wantSameLines(t, listImage(t, image, Options{Plain: true}), "v_cmp_eq_u32_e32 vcc_lo, v0, v1\nv_cmp_eq_u32_e32 vcc, v0, v1\n")

@@ -20,19 +20,9 @@ import (
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
 func open(t testing.TB, path string) *container.File {
 	t.Helper()
-	f := must(container.Open(path))(t)
+	f := testkit.Must(container.Open(path))
 	t.Cleanup(func() { f.Close() })
 	return f
 }
@@ -40,30 +30,30 @@ func open(t testing.TB, path string) *container.File {
 func list(t testing.TB, entries []*container.Entry, options Options) string {
 	t.Helper()
 	var out strings.Builder
-	must(Write(&out, entries, options))(t)
+	testkit.Must(Write(&out, entries, options))
 	return out.String()
 }
 
 func listImage(t testing.TB, image []byte, options Options) string {
 	t.Helper()
-	return list(t, must(container.Parse("image", image))(t).Entries, options)
+	return list(t, testkit.Must(container.Parse("image", image)).Entries, options)
 }
 
 // objdump returns the instructions that llvm-objdump finds within function symbols, without comments.
 func objdump(t testing.TB, image []byte, flags ...string) string {
 	t.Helper()
-	symbols := must(must(elf.NewFile(bytes.NewReader(image)))(t).Symbols())(t)
+	symbols := testkit.Must(testkit.Must(elf.NewFile(bytes.NewReader(image))).Symbols())
 	symbols = slices.DeleteFunc(symbols, func(s elf.Symbol) bool { return elf.ST_TYPE(s.Info) != elf.STT_FUNC })
 	slices.SortFunc(symbols, func(a, b elf.Symbol) int { return int(a.Value - b.Value) })
 	command := exec.Command(testkit.LLVM(t, "llvm-objdump"), append(flags, "--disassemble", "--disassemble-zeroes", "-")...)
 	command.Stdin = bytes.NewReader(image)
 	var text strings.Builder
-	for line := range strings.Lines(string(must(command.Output())(t))) {
+	for line := range strings.Lines(string(testkit.Must(command.Output()))) {
 		instruction, comment, ok := strings.Cut(line, "// ")
 		if !ok || line[0] != '\t' {
 			continue
 		}
-		address := must(strconv.ParseUint(comment[:12], 16, 64))(t)
+		address := testkit.Must(strconv.ParseUint(comment[:12], 16, 64))
 		for len(symbols) > 0 && address >= symbols[0].Value+symbols[0].Size {
 			symbols = symbols[1:]
 		}
@@ -95,13 +85,13 @@ func digest(data []byte) string {
 // wantAsObjdump remembers a digest of llvm-objdump's answer, as asking takes far longer than the rest.
 func wantAsObjdump(t *testing.T, entry *container.Entry) {
 	t.Helper()
-	image := must(entry.Bytes())(t)
+	image := testkit.Must(entry.Bytes())
 	key := []string{digest(image), testkit.Stamp(t, testkit.LLVM(t, "llvm-objdump"))}
 	dir := testkit.Cached(t, "objdump", key, func(dir string) error {
 		return os.WriteFile(filepath.Join(dir, "digest"), []byte(digest([]byte(objdump(t, image)))), 0o600)
 	})
 	got := listImage(t, image, Options{Plain: true})
-	if digest([]byte(got)) != string(must(os.ReadFile(filepath.Join(dir, "digest")))(t)) {
+	if digest([]byte(got)) != string(testkit.Must(os.ReadFile(filepath.Join(dir, "digest")))) {
 		wantSameLines(t, got, objdump(t, image))
 	}
 }
@@ -161,7 +151,7 @@ func measure(b *testing.B, commands ...*exec.Cmd) (cpu, wall float64) {
 func BenchmarkRocSPARSE(b *testing.B) {
 	library, program, dir := testkit.RocSPARSE(b), testkit.Wavegraft(b), b.TempDir()
 	measure(b, exec.Command(program, "extract", library, "--target", "gfx908", "-o", dir))
-	objects := must(filepath.Glob(filepath.Join(dir, "*")))(b)
+	objects := testkit.Must(filepath.Glob(filepath.Join(dir, "*")))
 	ours := func(flags ...string) *exec.Cmd {
 		return exec.Command(program, append([]string{"disasm", library, "--target", "gfx908"}, flags...)...)
 	}

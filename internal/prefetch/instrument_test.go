@@ -15,10 +15,10 @@ import (
 
 // covered returns the numbers of the s_sleep instructions that each prefetch of a kernel covers.
 func covered(t *testing.T, image []byte) (numbers []map[int64]bool) {
-	c := must(parseCode(image))
+	c := testkit.Must(parseCode(image))
 	kernel, _ := c.FunctionAt(c.Kernels[0].Entry)
-	set := must(c.setFor(kernel.Name))
-	for _, p := range must(Find(must(container.Parse("kernel", image)).Entries[0])) {
+	set := testkit.Must(c.setFor(kernel.Name))
+	for _, p := range testkit.Must(Find(testkit.Must(container.Parse("kernel", image)).Entries[0])) {
 		if p.Address-kernel.Address >= kernel.Size {
 			continue
 		}
@@ -27,7 +27,7 @@ func covered(t *testing.T, image []byte) (numbers []map[int64]bool) {
 		}
 		found := make(map[int64]bool)
 		for at := kernel.Address; at < kernel.Address+kernel.Size; {
-			inst := must(set.Decode(c.Code(at)))
+			inst := testkit.Must(set.Decode(c.Code(at)))
 			if inst.Op() == isa.SSleep && int64(at) >= p.Start && int64(at) < p.End {
 				found[inst.Field(isa.Simm16)] = true
 			}
@@ -47,7 +47,7 @@ func TestInstrumentedPrefetchesCoverTheSameCode(t *testing.T) {
 	}
 	source.WriteString(`asm volatile("s_prefetch_inst_pc_rel -900, null, 2"); }`)
 	image := testkit.CompileKernel(t, "gfx1201", source.String())
-	instrumented, skipped, err := tool.Instrument(must(codeobj.Parse(image)), func(*codeobj.Kernel) bool { return true }, blocks.Tool{})
+	instrumented, skipped, err := tool.Instrument(testkit.Must(codeobj.Parse(image)), func(*codeobj.Kernel) bool { return true }, blocks.Tool{})
 	if err != nil || len(skipped) > 0 {
 		t.Fatal(skipped, err)
 	}

@@ -20,14 +20,7 @@ import (
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
-func read(path string) string { return string(must(os.ReadFile(path))) }
+func read(path string) string { return string(testkit.Must(os.ReadFile(path))) }
 
 func write(t testing.TB, path, text string) string {
 	t.Helper()
@@ -79,8 +72,8 @@ func (p pair) wantUntouched(t testing.TB, action func()) {
 	t.Helper()
 	files := func() map[string]string {
 		all := make(map[string]string)
-		for _, item := range must(os.ReadDir(p.dir)) {
-			info := must(item.Info())
+		for _, item := range testkit.Must(os.ReadDir(p.dir)) {
+			info := testkit.Must(item.Info())
 			all[item.Name()] = fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, info.ModTime(), read(filepath.Join(p.dir, item.Name())))
 		}
 		return all
@@ -100,13 +93,13 @@ func table(r *Report, file string) string {
 func TestCasesGiveTheExpectedOperands(t *testing.T) {
 	cases, expected := read("testdata/cases.s"), read("testdata/expected.tsv")
 	p := newPair(t, cases)
-	before := must(os.Stat(p.object))
-	report := must(p.patch(t, Options{}))
+	before := testkit.Must(os.Stat(p.object))
+	report := testkit.Must(p.patch(t, Options{}))
 	if got := table(report, p.assembly); got != expected {
 		t.Errorf("got\n%swant\n%s", got, expected)
 	}
 	p.wantAgreement(t)
-	if after := must(os.Stat(p.object)); !after.ModTime().Equal(before.ModTime()) || after.Mode() != before.Mode() {
+	if after := testkit.Must(os.Stat(p.object)); !after.ModTime().Equal(before.ModTime()) || after.Mode() != before.Mode() {
 		t.Error("the object's time or mode changed")
 	}
 	listing := string(llvm(t, "llvm-objdump", "", "-d", p.object))
@@ -121,17 +114,17 @@ func TestCasesGiveTheExpectedOperands(t *testing.T) {
 			t.Errorf("line %d has the warning %q", s.Line, s.Warning)
 		}
 	}
-	p.wantUntouched(t, func() { must(p.patch(t, Options{})) })
+	p.wantUntouched(t, func() { testkit.Must(p.patch(t, Options{})) })
 }
 
 func TestAssemblyAloneThenItsObject(t *testing.T) {
 	p := newPair(t, read("testdata/cases.s"))
-	report := must(PatchFiles(t.Context(), []string{p.assembly}, "", Options{Objdump: testkit.LLVM(t, "llvm-objdump")}))
+	report := testkit.Must(PatchFiles(t.Context(), []string{p.assembly}, "", Options{Objdump: testkit.LLVM(t, "llvm-objdump")}))
 	if got := table(report, p.assembly); got != read("testdata/expected.tsv") {
 		t.Errorf("got\n%s", got)
 	}
 	t.Setenv("PATH", "")
-	must(p.patch(t, Options{Objdump: "/missing/llvm-objdump"}))
+	testkit.Must(p.patch(t, Options{Objdump: "/missing/llvm-objdump"}))
 	p.wantAgreement(t)
 	if _, err := PatchFiles(t.Context(), []string{p.assembly}, "", Options{Objdump: "/missing/llvm-objdump"}); !strings.Contains(fmt.Sprint(err), "--object") {
 		t.Errorf("without an assembler: %v", err)
@@ -140,12 +133,12 @@ func TestAssemblyAloneThenItsObject(t *testing.T) {
 
 func TestLabelsOneByOneGiveTheSame(t *testing.T) {
 	all, stepwise := newPair(t, read("testdata/cases.s")), newPair(t, read("testdata/cases.s"))
-	must(all.patch(t, Options{}))
-	if sites := must(stepwise.patch(t, Options{Label: "b"})).Sites; len(sites) != 1 || sites[0].Line != 809 || sites[0].Offset != 496 {
+	testkit.Must(all.patch(t, Options{}))
+	if sites := testkit.Must(stepwise.patch(t, Options{Label: "b"})).Sites; len(sites) != 1 || sites[0].Line != 809 || sites[0].Offset != 496 {
 		t.Errorf("got %+v", sites)
 	}
 	stepwise.wantAgreement(t)
-	must(stepwise.patch(t, Options{Label: "a"}))
+	testkit.Must(stepwise.patch(t, Options{Label: "a"}))
 	if read(all.assembly) != read(stepwise.assembly) || read(all.object) != read(stepwise.object) {
 		t.Error("the results differ")
 	}
@@ -154,7 +147,7 @@ func TestLabelsOneByOneGiveTheSame(t *testing.T) {
 func TestDryRunWritesNothing(t *testing.T) {
 	p := newPair(t, read("testdata/cases.s"))
 	p.wantUntouched(t, func() {
-		if report := must(p.patch(t, Options{DryRun: true})); len(report.Changed) != 2 || table(report, p.assembly) != read("testdata/expected.tsv") {
+		if report := testkit.Must(p.patch(t, Options{DryRun: true})); len(report.Changed) != 2 || table(report, p.assembly) != read("testdata/expected.tsv") {
 			t.Errorf("got %+v", report)
 		}
 	})
@@ -162,7 +155,7 @@ func TestDryRunWritesNothing(t *testing.T) {
 
 func TestTextKeepsTheWayItWasSaved(t *testing.T) {
 	clean := newPair(t, read("testdata/cases.s"))
-	must(clean.patch(t, Options{}))
+	testkit.Must(clean.patch(t, Options{}))
 	for name, vary := range map[string]func(string) string{
 		"CRLF":              strings.NewReplacer("\n", "\r\n").Replace,
 		"BOM":               func(text string) string { return byteOrderMark + text },
@@ -174,7 +167,7 @@ func TestTextKeepsTheWayItWasSaved(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			p := newPair(t, vary(read("testdata/cases.s")))
-			must(p.patch(t, Options{}))
+			testkit.Must(p.patch(t, Options{}))
 			if read(p.assembly) != vary(read(clean.assembly)) || read(p.object) != read(clean.object) {
 				t.Error("the result differs from that of the clean file")
 			}
@@ -213,9 +206,9 @@ func TestWhatPeopleWriteInAssemblyIsFollowed(t *testing.T) {
 		.balign 256
 		s_nop 1 ; [ck_label] name=a
 		target: s_nop 2`))
-	site := must(p.patch(t, Options{})).Sites[0]
+	site := testkit.Must(p.patch(t, Options{})).Sites[0]
 	p.wantAgreement(t)
-	symbols := must(must(elf.Open(p.object)).Symbols())
+	symbols := testkit.Must(testkit.Must(elf.Open(p.object)).Symbols())
 	target := symbols[slices.IndexFunc(symbols, func(s elf.Symbol) bool { return s.Name == "target" })]
 	if site.Offset+prefetchSize != int64(target.Value)&^127 {
 		t.Errorf("got %+v for a target at %#x", site, target.Value)
@@ -279,11 +272,11 @@ func TestEveryBundleIsPatchedOrNone(t *testing.T) {
 		}
 	})
 	write(t, assembly[1], other)
-	must(PatchFiles(t.Context(), assembly, p.object, Options{}))
-	f := must(container.Open(p.object))
+	testkit.Must(PatchFiles(t.Context(), assembly, p.object, Options{}))
+	f := testkit.Must(container.Open(p.object))
 	defer f.Close()
 	for i, path := range []string{assembly[1], assembly[0], assembly[0]} {
-		if text := read(path); text == other || text == cases || !bytes.Equal(must(f.Entries[i].Bytes()), assembled(t, text)) {
+		if text := read(path); text == other || text == cases || !bytes.Equal(testkit.Must(f.Entries[i].Bytes()), assembled(t, text)) {
 			t.Errorf("entry %d is not what LLVM makes of the patched %s", i, path)
 		}
 	}
@@ -296,7 +289,7 @@ func TestFindGivesTheLinesAndFlagsThoseOutside(t *testing.T) {
 		s_prefetch_inst s[2:3], 0, null, 3
 		.fill 32, 4, 0xbf800000`)
 	var got []string
-	for _, p := range must(Find(must(container.Parse("f", assembled(t, text))).Entries[0])) {
+	for _, p := range testkit.Must(Find(testkit.Must(container.Parse("f", assembled(t, text))).Entries[0])) {
 		got = append(got, fmt.Sprint(p.Address, p.Start, p.End, p.Outside))
 	}
 	if want := []string{"0 128 256 false", "8 128 384 true", "16 -128 0 true", "24 0 0 false"}; !slices.Equal(got, want) {

@@ -128,7 +128,7 @@ func TestRandomLayoutsFollowTheRules(t *testing.T) {
 			l.function(i, l.IntN(600))
 		}
 		p := newPair(t, l.text.String())
-		sites := must(p.patch(t, Options{})).Sites
+		sites := testkit.Must(p.patch(t, Options{})).Sites
 		if len(sites) != len(l.want) {
 			t.Fatalf("seed %d: %d sites, want %d", seed, len(sites), len(l.want))
 		}
@@ -138,7 +138,7 @@ func TestRandomLayoutsFollowTheRules(t *testing.T) {
 			}
 		}
 		p.wantAgreement(t)
-		p.wantUntouched(t, func() { must(p.patch(t, Options{})) })
+		p.wantUntouched(t, func() { testkit.Must(p.patch(t, Options{})) })
 	}
 	if min(results[Patched], results[Nop], results[Unchanged]) < 50 {
 		t.Errorf("the layouts are one-sided: %v", results)

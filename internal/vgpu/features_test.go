@@ -35,7 +35,7 @@ func TestDispatchesAreReportedByName(t *testing.T) {
 	t.Parallel()
 	m := debian.start(t, vgpu.Config{})
 	command := m.command(debian.build(t, "features"), "atomics_on_registered_memory")
-	must(command.Output())
+	testkit.Must(command.Output())
 	dispatches, _ := m.reports()
 	var got []string
 	for _, d := range dispatches {
@@ -102,8 +102,8 @@ func TestEveryTargetOfARuntimeStartsUnderIt(t *testing.T) {
 		{false, "/usr/lib/x86_64-linux-gnu/libhsa-runtime64.so.1", "gfx1030", "gfx1100"},
 		{true, filepath.Join(testkit.ROCm6(t), "lib/libhsa-runtime64.so.1"), "gfx1201", "gfx950"},
 	} {
-		known := must(vgpu.RuntimeTargets(runtime.library))
-		if !slices.Contains(known, must(target.Lookup(runtime.newest))) || slices.Contains(known, must(target.Lookup(runtime.unknown))) {
+		known := testkit.Must(vgpu.RuntimeTargets(runtime.library))
+		if !slices.Contains(known, testkit.Must(target.Lookup(runtime.newest))) || slices.Contains(known, testkit.Must(target.Lookup(runtime.unknown))) {
 			t.Errorf("%s is said to know %v", runtime.library, known)
 		}
 		for _, processor := range known {
@@ -122,9 +122,9 @@ func TestEveryTargetOfARuntimeStartsUnderIt(t *testing.T) {
 func TestImpossibleGPUsAreRefusedByName(t *testing.T) {
 	for want, config := range map[string]vgpu.Config{
 		"needs a target": {},
-		"gfx803":         {Target: must(target.Parse("gfx803"))},
-		"gfx11-generic":  {Target: must(target.Parse("gfx11-generic"))},
-		"not 9":          {Target: must(target.Parse("gfx908")), GPUs: 9},
+		"gfx803":         {Target: testkit.Must(target.Parse("gfx803"))},
+		"gfx11-generic":  {Target: testkit.Must(target.Parse("gfx11-generic"))},
+		"not 9":          {Target: testkit.Must(target.Parse("gfx908")), GPUs: 9},
 	} {
 		config.Dir = t.TempDir()
 		_, err := vgpu.Start(config)

@@ -19,13 +19,6 @@ import (
 	"github.com/wavegraft/wavegraft/target"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // platform is a GPU under one of the two runtimes.
 type platform struct {
 	target string
@@ -92,12 +85,12 @@ type machine struct {
 // start makes a machine from config, in which it fills what is missing.
 func (p platform) start(t testing.TB, config vgpu.Config) *machine {
 	m := &machine{t: t}
-	config.Target = must(target.Parse(p.target))
+	config.Target = testkit.Must(target.Parse(p.target))
 	if config.Dir == "" {
 		config.Dir = t.TempDir()
 	}
 	if config.Shim == "" {
-		config.Shim = must(cc.Library("shim", shim.Source))
+		config.Shim = testkit.Must(cc.Library("shim", shim.Source))
 	}
 	config.OnDispatch = func(d vgpu.Dispatch) {
 		m.mu.Lock()
@@ -109,7 +102,7 @@ func (p platform) start(t testing.TB, config vgpu.Config) *machine {
 		defer m.mu.Unlock()
 		m.faults = append(m.faults, f)
 	}
-	m.GPU = must(vgpu.Start(config))
+	m.GPU = testkit.Must(vgpu.Start(config))
 	t.Cleanup(func() {
 		if err := m.Close(); err != nil {
 			t.Error(err)
@@ -152,7 +145,7 @@ func (m *machine) runUntil(line, program string, arguments ...string) (*exec.Cmd
 	m.t.Helper()
 	command, stderr := m.command(program, arguments...), new(strings.Builder)
 	command.Stderr = stderr
-	lines := bufio.NewScanner(must(command.StdoutPipe()))
+	lines := bufio.NewScanner(testkit.Must(command.StdoutPipe()))
 	if err := command.Start(); err != nil {
 		m.t.Fatal(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/internal/vgpu"
 )
 
@@ -52,7 +53,7 @@ func TestProgramEndsWhenTheGPUGoes(t *testing.T) {
 	if len(stopped) != 1 || stopped[0].Kernel != "spin" || len(stopped[0].Waves) != 1 {
 		t.Errorf("the stopped kernels are %v", stopped)
 	}
-	if left := must(os.ReadDir(dir)); len(left) > 0 {
+	if left := testkit.Must(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("%v is left behind", left)
 	}
 }

@@ -17,7 +17,7 @@ import (
 func strippedApp(t *testing.T) shell {
 	s := newShell(t)
 	built := testkit.Hipcc(t, "testdata/scale.hip", "--offload-arch=gfx908", "--offload-arch=gfx1030")
-	must(exec.Command(testkit.LLVM(t, "llvm-strip"), built, "-o", s.path("app")).Output())
+	testkit.Must(exec.Command(testkit.LLVM(t, "llvm-strip"), built, "-o", s.path("app")).Output())
 	return s
 }
 
@@ -53,7 +53,7 @@ func TestLibraryWorksAfterAllItsKernelsWentThroughTheEditor(t *testing.T) {
 	want := s.wavegraft("run", "--gpu", "gfx908", "--stats", "before", "--", app)
 
 	const library = "librocrand.so.1"
-	s.write(library, must(os.ReadFile(testkit.RocRAND(t))))
+	s.write(library, testkit.Must(os.ReadFile(testkit.RocRAND(t))))
 	original := objects(s.path(library), "gfx908")[0]
 	patterns := []string{"."}
 	if testkit.Full() { // one at a time
@@ -75,7 +75,7 @@ func TestLibraryWorksAfterAllItsKernelsWentThroughTheEditor(t *testing.T) {
 	}
 	s.wavegraft("run", "--gpu", "gfx908", "--tool", "blocks", "-o", "results", "--", app)
 	moved := 0
-	for _, k := range must(results.Read(s.path("results"))).Kernels {
+	for _, k := range testkit.Must(results.Read(s.path("results"))).Kernels {
 		if original.Kernel(k.Name) != nil && k.Blocks[0].Address >= original.ExtensionAddress() {
 			moved++
 		}

@@ -16,13 +16,6 @@ import (
 	"github.com/wavegraft/wavegraft/results"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // shell runs wavegraft in a folder of its own, where programs look for libraries first.
 type shell struct {
 	testing.TB
@@ -32,7 +25,7 @@ type shell struct {
 func newShell(t testing.TB) shell { return shell{t, t.TempDir()} }
 
 func (s shell) path(name string) string { return filepath.Join(s.dir, name) }
-func (s shell) read(name string) []byte { return must(os.ReadFile(s.path(name))) }
+func (s shell) read(name string) []byte { return testkit.Must(os.ReadFile(s.path(name))) }
 
 func (s shell) write(name string, data []byte) {
 	s.Helper()
@@ -62,11 +55,11 @@ func (s shell) wavegraft(args ...string) string {
 // fails wants a status and a message, and no change to the folder's list of files.
 func (s shell) fails(status int, message string, args ...string) {
 	s.Helper()
-	before := len(must(os.ReadDir(s.dir)))
+	before := len(testkit.Must(os.ReadDir(s.dir)))
 	if _, stderr, got := s.try(args...); got != status || !strings.Contains(stderr, message) {
 		s.Errorf("wavegraft %v: status %d, want %d and %q\n%s", args, got, status, message, stderr)
 	}
-	if after := must(os.ReadDir(s.dir)); len(after) != before {
+	if after := testkit.Must(os.ReadDir(s.dir)); len(after) != before {
 		s.Errorf("wavegraft %v left %v", args, after)
 	}
 }
@@ -74,7 +67,7 @@ func (s shell) fails(status int, message string, args ...string) {
 // counted returns the instructions of each kernel in the results that a run left.
 func (s shell) counted(folder string) map[string]uint64 {
 	counts := map[string]uint64{}
-	for _, k := range must(results.Read(s.path(folder))).Kernels {
+	for _, k := range testkit.Must(results.Read(s.path(folder))).Kernels {
 		if len(k.Blocks) > 0 {
 			counts[k.Name] += k.Instructions
 		}
@@ -102,11 +95,11 @@ func (s shell) emulated(stats string) map[string]uint64 {
 
 // objects returns the loadable code that a file has for a target.
 func objects(path, selector string) (objects []*codeobj.Object) {
-	f := must(container.Open(path))
+	f := testkit.Must(container.Open(path))
 	defer f.Close()
 	for _, entry := range f.Select(selector) {
 		if entry.Kind == container.Loadable {
-			objects = append(objects, must(codeobj.Parse(must(entry.Bytes()))))
+			objects = append(objects, testkit.Must(codeobj.Parse(testkit.Must(entry.Bytes()))))
 		}
 	}
 	return objects

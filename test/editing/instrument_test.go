@@ -97,7 +97,7 @@ func TestEveryContainerIsInstrumentedOrRefusedWithACause(t *testing.T) {
 					t.Errorf("%v became %v, instrumented: %v", before[i].Target, obj.Target, tool.IsInstrumented(obj))
 				}
 			}
-			if in, out := must(os.Stat(set.Path(sample.Name))), must(os.Stat(s.path("out"))); in.Mode() != out.Mode() {
+			if in, out := testkit.Must(os.Stat(set.Path(sample.Name))), testkit.Must(os.Stat(s.path("out"))); in.Mode() != out.Mode() {
 				t.Errorf("mode %v became %v", in.Mode(), out.Mode())
 			}
 		})

@@ -16,13 +16,6 @@ import (
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 func run(t *testing.T, status int, program string, args ...string) string {
 	t.Helper()
 	command := exec.Command(program, args...)
@@ -78,7 +71,7 @@ func (p project) wantIdle(pattern string, action func()) {
 		all := make(map[string]string)
 		_ = filepath.WalkDir(p.build, func(path string, item fs.DirEntry, _ error) error {
 			if !item.IsDir() && regexp.MustCompile(pattern).MatchString(path) {
-				all[path] = fmt.Sprint(must(item.Info()).ModTime(), string(must(os.ReadFile(path))))
+				all[path] = fmt.Sprint(testkit.Must(item.Info()).ModTime(), string(testkit.Must(os.ReadFile(path))))
 			}
 			return nil
 		})
@@ -102,7 +95,7 @@ func (p project) wantAimed() {
 	p.Helper()
 	dir := p.TempDir()
 	run(p.T, 0, testkit.Wavegraft(p), "extract", p.app, "-o", dir)
-	objects := must(filepath.Glob(dir + "/*"))
+	objects := testkit.Must(filepath.Glob(dir + "/*"))
 	var kinds []string
 	for _, object := range objects {
 		listing := run(p.T, 0, testkit.LLVM(p, "llvm-objdump"), "-d", object)
@@ -110,8 +103,8 @@ func (p project) wantAimed() {
 		if len(sites) != 1 {
 			continue
 		}
-		start := must(strconv.ParseInt(sites[0][3], 16, 64)) + 8 + must(strconv.ParseInt(sites[0][1], 0, 64))
-		lines := (start - must(strconv.ParseInt(target[1], 16, 64))&^127) / 128
+		start := testkit.Must(strconv.ParseInt(sites[0][3], 16, 64)) + 8 + testkit.Must(strconv.ParseInt(sites[0][1], 0, 64))
+		lines := (start - testkit.Must(strconv.ParseInt(target[1], 16, 64))&^127) / 128
 		kinds = append(kinds, fmt.Sprintf("from %+d length %s aligned %t nops %t", lines, sites[0][2], start%128 == 0, sites[0][4] != ""))
 	}
 	const forward, backward = "from +0 length 2 aligned true nops true", "from -1 length 1 aligned true nops false"
@@ -145,8 +138,8 @@ func TestCMakeProjectIsPatchedInBothForms(t *testing.T) {
 				p.make()
 				p.wantIdle(".", func() { wantText(t, p.patch(0, "--dry-run"), "files that would change: 6") })
 				p.patch(0, "--objdump-mcpu", "gfx1201", "--objdump-path", "/none", "--jobs", "2", "--source", "x", "--bundler-path", "y", "--dump-intermediates")
-				wantText(t, string(must(os.ReadFile(p.build+"/prefetch_patch_app.log"))), "sites: 4 patched, 2 nop")
-				wantText(t, string(must(os.ReadFile(p.build+"/prefetch_patch_app_merged.txt"))), "s_nop 7")
+				wantText(t, string(testkit.Must(os.ReadFile(p.build+"/prefetch_patch_app.log"))), "sites: 4 patched, 2 nop")
+				wantText(t, string(testkit.Must(os.ReadFile(p.build+"/prefetch_patch_app_merged.txt"))), "s_nop 7")
 			}
 			p.wantAimed()
 			p.wantIdle(products, func() { p.make() })

@@ -19,13 +19,6 @@ import (
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 type result struct{ stdout, stderr string }
 
 func run(t testing.TB, status int, program string, args ...string) result {
@@ -97,12 +90,12 @@ func TestEverySampleIsListedAndExtracted(t *testing.T) {
 			}
 			listed := wavegraft(t, 0, "ls", "--json", "--kernels", path).objects(t)
 			wavegraft(t, 0, "extract", path, "-o", dir)
-			files := must(filepath.Glob(dir + "/*"))
+			files := testkit.Must(filepath.Glob(dir + "/*"))
 			if len(listed) != len(sample.Objects) || len(files) != len(sample.Objects) {
 				t.Fatalf("listed %+v and wrote %q, want %+v", listed, files, sample.Objects)
 			}
 			for i, o := range listed {
-				got := samples.Object{Target: o.Target, Kind: o.Kind, Size: o.Size, SHA256: sha256.Sum256(must(os.ReadFile(files[i])))}
+				got := samples.Object{Target: o.Target, Kind: o.Kind, Size: o.Size, SHA256: sha256.Sum256(testkit.Must(os.ReadFile(files[i])))}
 				for _, k := range o.Kernels {
 					got.Kernels = append(got.Kernels, k.Name)
 				}
@@ -184,7 +177,7 @@ func TestPIDShowsALibraryOnceItIsLoaded(t *testing.T) {
 	library := write(t, dir+"/lib with space.so", set.Read(t, "lib-plain-ccob.so"))
 	run(t, 0, testkit.LLVM(t, "clang"), "-rdynamic", "-Wl,--wrap=main", "-o", dir+"/app", write(t, dir+"/app.c", []byte(dlopener)), set.Path("runtime.o"), set.Path("d.z.o"))
 	program := exec.CommandContext(t.Context(), dir+"/app", library)
-	input, output := must(program.StdinPipe()), bufio.NewScanner(must(program.StdoutPipe()))
+	input, output := testkit.Must(program.StdinPipe()), bufio.NewScanner(testkit.Must(program.StdoutPipe()))
 	if err := program.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -206,13 +199,13 @@ func TestPIDShowsALibraryOnceItIsLoaded(t *testing.T) {
 	fmt.Fprintln(input)
 	wantFiles("loaded", dir+"/app", library, library, library, library)
 
-	maps := string(must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", program.Process.Pid))))
+	maps := string(testkit.Must(os.ReadFile(fmt.Sprintf("/proc/%d/maps", program.Process.Pid))))
 	base := regexp.MustCompile(`(?m)^(\w+)-\w+ r--p 00000000 .*space.so$`).FindStringSubmatch(maps)[1]
 	var address int
-	must(fmt.Sscanf(base, "%x", &address))
+	testkit.Must(fmt.Sscanf(base, "%x", &address))
 	code := set.Read(t, "a.90a")
 	uri := fmt.Sprintf("memory://%d#offset=%#x&size=%d", program.Process.Pid, address+bytes.Index(set.Read(t, "lib-plain-ccob.so"), code), len(code))
-	if path := wavegraft(t, 0, "extract", uri, "-o", dir+"/out").stdout; !bytes.Equal(must(os.ReadFile(strings.TrimSpace(path))), code) {
+	if path := wavegraft(t, 0, "extract", uri, "-o", dir+"/out").stdout; !bytes.Equal(testkit.Must(os.ReadFile(strings.TrimSpace(path))), code) {
 		t.Errorf("%s holds other bytes", uri)
 	}
 
@@ -232,14 +225,14 @@ func TestEntryNamesSteerNeitherExtractNorTheTerminal(t *testing.T) {
 	}
 	bundle, out := write(t, dir+"/names", samples.Bundle(payloads...)), dir+"/deep/out"
 	paths := strings.Fields(wavegraft(t, 0, "extract", bundle, "-o", out).stdout)
-	if files := must(filepath.Glob(out + "/*")); !slices.Equal(files, paths) || len(files) != len(payloads) || len(must(os.ReadDir(dir))) != 2 {
+	if files := testkit.Must(filepath.Glob(out + "/*")); !slices.Equal(files, paths) || len(files) != len(payloads) || len(testkit.Must(os.ReadDir(dir))) != 2 {
 		t.Errorf("wrote %q, and said %q", files, paths)
 	}
 	// A link in the way is replaced, not followed.
 	victim := write(t, dir+"/victim", []byte("kept"))
 	run(t, 0, "ln", "-sf", victim, paths[0])
 	wavegraft(t, 0, "extract", bundle, "-o", out)
-	wantText(t, string(must(os.ReadFile(victim))), "kept")
+	wantText(t, string(testkit.Must(os.ReadFile(victim))), "kept")
 	for _, args := range [][]string{{"ls"}, {"ls", "--target", "gfx908"}, {"ls", "--json"}} {
 		if text := wavegraft(t, 0, append(args, bundle)...); strings.ContainsAny(text.stdout+text.stderr, "\x00\x1b") {
 			t.Errorf("%s printed %q", args, text)
@@ -273,7 +266,7 @@ func TestReplace(t *testing.T) {
 	wantText(t, replace(1, "--target", "gfx90a", "--index", "2", "--with", set.Path("d.90a")), "the last is 1")
 	wantText(t, replace(1, "--target", "gfx1100", "--index", "0", "--with", set.Path("d.90a")), "the new code is for gfx90a")
 	wantText(t, replace(1, "--target", "gfx90a", "--index", "0", "--with", set.Path("a.hip")), "a.hip: no GPU code")
-	if left := must(os.ReadDir(dir)); len(left) > 0 {
+	if left := testkit.Must(os.ReadDir(dir)); len(left) > 0 {
 		t.Errorf("failures left %v", left)
 	}
 	for with, kernels := range map[string]string{"d.90a": "fill fill decoy _Z3add", "a.z": "fill fill fill _Z3add"} {
@@ -294,7 +287,7 @@ func TestHCCLibraryIsRead(t *testing.T) {
 	library, dir := testkit.HCC(t), t.TempDir()
 	objects := wavegraft(t, 0, "ls", "--json", "--kernels", library).objects(t)
 	files := strings.Fields(wavegraft(t, 0, "extract", library, "-o", dir).stdout)
-	ids := regexp.MustCompile(`hcc-amdgcn-amd-amdhsa--(gfx\d{3})`).FindAllSubmatch(must(os.ReadFile(library)), -1)
+	ids := regexp.MustCompile(`hcc-amdgcn-amd-amdhsa--(gfx\d{3})`).FindAllSubmatch(testkit.Must(os.ReadFile(library)), -1)
 	if len(objects) == 0 || len(objects) != len(ids) {
 		t.Fatalf("listed %d code objects for %d ids", len(objects), len(ids))
 	}

@@ -30,7 +30,7 @@ func cost(b *testing.B, args ...string) (seconds, memory float64) {
 func BenchmarkInstrumentRocSPARSE(b *testing.B) {
 	wavegraft, library, dir := testkit.Wavegraft(b), testkit.RocSPARSE(b), b.TempDir()
 	cost(b, wavegraft, "extract", library, "--target", "gfx908", "-o", filepath.Join(dir, "objects"))
-	objects := must(filepath.Glob(filepath.Join(dir, "objects", "*")))(b)
+	objects := testkit.Must(filepath.Glob(filepath.Join(dir, "objects", "*")))
 	for b.Loop() {
 		ours, memory := cost(b, wavegraft, "instrument", library, "--target", "gfx908", "--tool", "blocks", "-o", filepath.Join(dir, "out"))
 		checking, _ := cost(b, wavegraft, "verify", library, "--target", "gfx908")
@@ -111,7 +111,7 @@ s_endpgm
 kernel
 .endr
 `
-	return must(codeobj.Parse(testkit.Assemble(b, "gfx908:xnack-", fmt.Sprintf(source, loops, kernels))))(b)
+	return testkit.Must(codeobj.Parse(testkit.Assemble(b, "gfx908:xnack-", fmt.Sprintf(source, loops, kernels))))
 }
 
 // BenchmarkOccupancy reports the share of rocSPARSE's kernels of which fewer waves fit once they count blocks.
@@ -123,7 +123,7 @@ func BenchmarkOccupancy(b *testing.B) {
 				for _, e := range entries(b, testkit.RocSPARSE(b), target) {
 					original := object(b, e)
 					image, _, err := tool.Instrument(original, func(*codeobj.Kernel) bool { return true }, blocks.Tool{})
-					rewritten, p := must(codeobj.Parse(must(image, err)(b)))(b), original.Target.Processor
+					rewritten, p := testkit.Must(codeobj.Parse(testkit.Must(image, err))), original.Target.Processor
 					for _, k := range original.Kernels {
 						if kernels++; p.Occupancy(rewritten.Kernel(k.Name).Usage()) < p.Occupancy(k.Usage()) {
 							lowered++

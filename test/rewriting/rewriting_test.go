@@ -20,19 +20,9 @@ import (
 
 var libraryTargets = []string{"gfx908", "gfx90a", "gfx1030"}
 
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
 func entries(t testing.TB, path, target string) []*container.Entry {
 	t.Helper()
-	f := must(container.Open(path))(t)
+	f := testkit.Must(container.Open(path))
 	t.Cleanup(func() { f.Close() })
 	selected := f.Select(target)
 	if len(selected) == 0 {
@@ -43,7 +33,7 @@ func entries(t testing.TB, path, target string) []*container.Entry {
 
 func object(t testing.TB, e *container.Entry) *codeobj.Object {
 	t.Helper()
-	return must(codeobj.Parse(must(e.Bytes())(t)))(t)
+	return testkit.Must(codeobj.Parse(testkit.Must(e.Bytes())))
 }
 
 // A selection picks the kernels of an object that are rewritten.
@@ -77,7 +67,7 @@ func wantLegal(t *testing.T, original *codeobj.Object, selected selection, with 
 	if len(skipped) > 0 {
 		t.Errorf("%d of %d kernels were skipped, the first: %+v", len(skipped), len(original.Kernels), skipped[0])
 	}
-	rewritten, moved := must(codeobj.Parse(image))(t), 0
+	rewritten, moved := testkit.Must(codeobj.Parse(image)), 0
 	for _, k := range original.Kernels {
 		if rewritten.Kernel(k.Name).Entry != k.Entry {
 			moved++
@@ -88,7 +78,7 @@ func wantLegal(t *testing.T, original *codeobj.Object, selected selection, with 
 	if moved == 0 {
 		return
 	}
-	if findings := must(verify.Object(rewritten))(t); len(findings) > 0 {
+	if findings := testkit.Must(verify.Object(rewritten)); len(findings) > 0 {
 		t.Errorf("verify has %d findings, the first: %v", len(findings), findings[0])
 	}
 	clearStrayBits(t, rewritten)
@@ -98,12 +88,12 @@ func wantLegal(t *testing.T, original *codeobj.Object, selected selection, with 
 // clearStrayBits changes an object's image so that LLVM 22 can read clang 15's v_permlanex16_b32,
 // which it takes for no instruction in the original too.
 func clearStrayBits(t *testing.T, obj *codeobj.Object) {
-	set := must(isa.For(obj.Target.Processor, 0))(t)
+	set := testkit.Must(isa.For(obj.Target.Processor, 0))
 	for _, f := range obj.Functions {
 		for code := obj.Code(f.Address)[:f.Size]; len(code) >= 4 && set.Has(isa.VPermlanex16B32); {
 			inst, _ := set.Decode(code) // the judge reports what is no instruction
 			if inst.Op() == isa.VPermlanex16B32 {
-				must(inst.With(isa.Ignored.Is(0)))(t).Append(code[:0])
+				testkit.Must(inst.With(isa.Ignored.Is(0))).Append(code[:0])
 			}
 			code = code[max(inst.Size(), 4):]
 		}
@@ -152,7 +142,7 @@ func eachProgram(t *testing.T, do func(name, path string)) {
 		}
 		for _, toolchain := range p.Toolchains() {
 			for i, path := range p.Build(t, toolchain) {
-				if f := must(container.Targets(path))(t); len(f) > 0 {
+				if f := testkit.Must(container.Targets(path)); len(f) > 0 {
 					do(fmt.Sprintf("%s/%v/%d", p.Name, toolchain, i), path)
 				}
 			}

@@ -222,7 +222,7 @@ func fold(t *testing.T, all []operation) (cases [][][3]uint64, results map[[2]in
 	folded := filter(t, module.String(), testkit.LLVM(t, "opt"), "-S", "-mtriple=amdgcn-amd-amdhsa", "-passes=instcombine<no-verify-fixpoint>")
 	results = map[[2]int]uint64{}
 	for _, match := range regexp.MustCompile(`@case\.(\d+)\.(\d+)\(\) \{\n  ret i64 (-?\d+)\n`).FindAllStringSubmatch(folded, -1) {
-		results[[2]int{must(strconv.Atoi(match[1])), must(strconv.Atoi(match[2]))}] = uint64(must(strconv.ParseInt(match[3], 10, 64)))
+		results[[2]int{testkit.Must(strconv.Atoi(match[1])), testkit.Must(strconv.Atoi(match[2]))}] = uint64(testkit.Must(strconv.ParseInt(match[3], 10, 64)))
 	}
 	return cases, results
 }

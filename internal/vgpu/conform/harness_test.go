@@ -16,13 +16,6 @@ import (
 	"github.com/wavegraft/wavegraft/internal/vgpu/direct"
 )
 
-func must[T any](value T, err error) T {
-	if err != nil {
-		panic(err)
-	}
-	return value
-}
-
 // onTargets runs test on the given targets, or in a full run on one of each generation.
 func onTargets(t *testing.T, names []string, test func(t *testing.T, name string)) {
 	if testkit.Full() {
@@ -55,7 +48,7 @@ func cachedText(t *testing.T, program string, key []string, produce func(dir str
 		}
 		return os.WriteFile(filepath.Join(dir, "output"), text, 0o600)
 	})
-	return string(must(os.ReadFile(filepath.Join(dir, "output"))))
+	return string(testkit.Must(os.ReadFile(filepath.Join(dir, "output"))))
 }
 
 // filter returns what a program makes of its input.
@@ -84,8 +77,8 @@ type loaded struct {
 }
 
 func load(t *testing.T, image []byte) loaded {
-	object := must(codeobj.Parse(image))
-	gpu := must(direct.New(object.Target))
+	object := testkit.Must(codeobj.Parse(image))
+	gpu := testkit.Must(direct.New(object.Target))
 	module, err := gpu.Load(object, nil)
 	if err != nil {
 		t.Fatal(err)
@@ -102,7 +95,7 @@ func (l loaded) run(name string, items, group int, in, out any) error {
 	input, output := l.gpu.Alloc(binary.Size(in)), l.gpu.Alloc(binary.Size(out))
 	defer l.gpu.Free(input)
 	defer l.gpu.Free(output)
-	must(binary.Encode(input.Bytes, binary.LittleEndian, in))
+	testkit.Must(binary.Encode(input.Bytes, binary.LittleEndian, in))
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	if _, err := l.gpu.Launch(ctx, kernel, direct.Line(items, group), input, output); err != nil {

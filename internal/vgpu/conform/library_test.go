@@ -90,7 +90,7 @@ void put(long double x) { printf("%a %a\n", isnan(x) ? NAN : double(x), isfinite
 int main() { for (long double a, b; scanf("%La %La", &a, &b) == 2;) {`+calls.String()+"} }", input.String()))
 
 	onTargets(t, []string{"gfx908"}, func(t *testing.T, name string) {
-		gpu := load(t, testkit.CompileKernel(t, name, source.String(), deviceLibrary(t, must(target.Lookup(name)))...))
+		gpu := load(t, testkit.CompileKernel(t, name, source.String(), deviceLibrary(t, testkit.Must(target.Lookup(name)))...))
 		for column, f := range libraryFunctions {
 			for block, typ := range types {
 				got := make([]float64, libraryCases)
@@ -100,7 +100,7 @@ int main() { for (long double a, b; scanf("%La %La", &a, &b) == 2;) {`+calls.Str
 				}
 				for i, x := range got {
 					want := exact[2*((block*libraryCases+i)*len(libraryFunctions)+column):]
-					near, rest := must(strconv.ParseFloat(want[0], 64)), must(strconv.ParseFloat(want[1], 64))
+					near, rest := testkit.Must(strconv.ParseFloat(want[0], 64)), testkit.Must(strconv.ParseFloat(want[1], 64))
 					if f.name == "tgamma" && cases[typ][i][0] < -12 {
 						continue // the library itself is further off: it rounds |x|+3, and its denominator overflows
 					}

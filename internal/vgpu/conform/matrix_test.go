@@ -75,7 +75,7 @@ func entryTypeNamed(name string, family target.Family) entryType {
 	if t, ok := map[string]alu.Type{"f16": alu.F16, "bf16": alu.BF16, "f32": alu.F32, "xf32": alu.F32, "f64": alu.F64}[name]; ok {
 		return entryType{int(t.Bits()), func(x float64) uint64 { return t.Round(x, 0) }}
 	}
-	width := must(strconv.Atoi(strings.TrimLeft(name, "iu")))
+	width := testkit.Must(strconv.Atoi(strings.TrimLeft(name, "iu")))
 	return entryType{width, func(x float64) uint64 { return uint64(int64(x)) & (1<<width - 1) }}
 }
 
@@ -95,19 +95,19 @@ type product struct {
 var productName = regexp.MustCompile(`^v_\w+?_([a-z]+\d\d)_\d+x\d+x\d+_?(?:\d+b_)?([a-z][a-z0-9]*)(?:_([bf][fp]\d))?(?:_1k)?$`)
 
 func parseProduct(fields []string) product {
-	p := product{name: fields[2], lanes: must(strconv.Atoi(fields[1])), places: map[string]placement{}, sign: [2]float64{1, 1},
+	p := product{name: fields[2], lanes: testkit.Must(strconv.Atoi(fields[1])), places: map[string]placement{}, sign: [2]float64{1, 1},
 		blockOfA: func(b int) int { return b }, laneOfB: func(l int) int { return l }}
 	for _, field := range fields[3:] {
 		matrix, axes, _ := strings.Cut(field, "=")
 		var place placement
 		for axis, list := range strings.Split(axes, "/") {
 			for number := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' }) {
-				place[axis] = append(place[axis], must(strconv.Atoi(number)))
+				place[axis] = append(place[axis], testkit.Must(strconv.Atoi(number)))
 			}
 		}
 		p.places[matrix] = place
 	}
-	parts, family := productName.FindStringSubmatch(p.name), must(target.Lookup(fields[0])).Family
+	parts, family := productName.FindStringSubmatch(p.name), testkit.Must(target.Lookup(fields[0])).Family
 	a, b := parts[2], parts[2]
 	if parts[3] != "" {
 		b = parts[3]
@@ -235,7 +235,7 @@ func (p product) fill(random *rand.Rand, replicated bool) (in *[4]registerFile, 
 func TestMatrixInstructionsFollowThePublishedLayouts(t *testing.T) {
 	t.Parallel()
 	products := map[string][]product{}
-	for line := range strings.Lines(string(must(os.ReadFile("testdata/layouts.txt")))) {
+	for line := range strings.Lines(string(testkit.Must(os.ReadFile("testdata/layouts.txt")))) {
 		if fields := strings.Fields(line); line[0] != '#' {
 			key := fields[0] + " " + fields[1]
 			products[key] = append(products[key], parseProduct(fields).variants(fields[0])...)

@@ -74,7 +74,7 @@ func TestNarrowConversionsPlaceTheirValuesAsClangExpects(t *testing.T) {
 	t.Parallel()
 	const lanes = 32
 	for _, name := range []string{"gfx942", "gfx950", "gfx1201"} {
-		all, family := conversionsOf(name), must(target.Lookup(name)).Family
+		all, family := conversionsOf(name), testkit.Must(target.Lookup(name)).Family
 		var source strings.Builder
 		for i, c := range all {
 			fmt.Fprintf(&source, "KERNEL(convert%d, %s)\n", i, c.call)

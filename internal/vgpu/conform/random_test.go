@@ -99,7 +99,7 @@ const randomItems, randomGroup = 140, 70
 
 // randomPrograms returns the source of kernels named program0 and so on, and of a main function that prints their results.
 func randomPrograms(count int) (source, main string) {
-	source = string(must(os.ReadFile("testdata/random.h")))
+	source = string(testkit.Must(os.ReadFile("testdata/random.h")))
 	for seed := range count {
 		w := &writer{Rand: rand.New(rand.NewPCG(uint64(seed), 9))}
 		callees := []string{fmt.Sprint("first", seed), fmt.Sprint("second", seed)}

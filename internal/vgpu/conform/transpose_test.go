@@ -25,7 +25,7 @@ func TestTransposingLoadsGiveColumns(t *testing.T) {
 	} {
 		var element string
 		var length int
-		must(fmt.Sscan(c.result, &element, &length))
+		testkit.Must(fmt.Sscan(c.result, &element, &length))
 		source := fmt.Sprintf(`using vector = %s __attribute__((ext_vector_type(%d)));
 using entry = unsigned _BitInt(%d);
 __shared__ entry copy[32][16];

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/internal/vgpu/direct"
 	"github.com/wavegraft/wavegraft/internal/vgpu/memory"
 )
@@ -43,7 +44,7 @@ func TestAdversityShowsAMissingBarrier(t *testing.T) {
 // receive answers the kernel send until it ends, and counts the flags that it saw and those that came before their data.
 func receive(ctx context.Context, m machine, address uint64, words []uint32, rounds, fenced int) (flags, early uint32) {
 	var done atomic.Bool
-	kernel := must(m.module.Kernel("send"))(m.t)
+	kernel := testkit.Must(m.module.Kernel("send"))
 	go func() {
 		defer done.Store(true)
 		if _, err := m.Launch(ctx, kernel, direct.Line(32, 32), address, rounds, fenced); err != nil && ctx.Err() == nil {

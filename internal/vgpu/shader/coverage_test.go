@@ -61,8 +61,8 @@ func examples(set *isa.Set) map[isa.Op]isa.Inst {
 var notCompute = regexp.MustCompile(`^(image_|exp$|v_interp|lds_|ds_(direct|param|bvh|ordered|.*gs_reg)|v_screen|s_rfe|s_endpgm_ordered|global_atomic_ordered)`)
 
 func coverage(t *testing.T, name string) (row, missing string) {
-	id := must(target.Parse(name))(t)
-	set, device := must(isa.For(id.Processor, id.Processor.Lanes))(t), must(shader.NewDevice(id, new(memory.Space)))(t)
+	id := testkit.Must(target.Parse(name))
+	set, device := testkit.Must(isa.For(id.Processor, id.Processor.Lanes)), testkit.Must(shader.NewDevice(id, new(memory.Space)))
 	found := examples(set)
 	var implemented, refused int
 	var lacking []string
@@ -103,7 +103,7 @@ func TestCoveragePageIsFresh(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if string(must(os.ReadFile(path))(t)) != page {
+	if string(testkit.Must(os.ReadFile(path))) != page {
 		t.Errorf("%s is stale: run the command in its first line", path)
 	}
 }

@@ -28,32 +28,22 @@ type machine struct {
 	t      testing.TB
 }
 
-func must[T any](value T, err error) func(testing.TB) T {
-	return func(t testing.TB) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
 func load(t testing.TB, image []byte) machine {
 	t.Helper()
-	object := must(codeobj.Parse(image))(t)
-	gpu := must(direct.New(object.Target))(t)
-	return machine{gpu, must(gpu.Load(object, nil))(t), t}
+	object := testkit.Must(codeobj.Parse(image))
+	gpu := testkit.Must(direct.New(object.Target))
+	return machine{gpu, testkit.Must(gpu.Load(object, nil)), t}
 }
 
 func (m machine) try(name string, shape direct.Shape, args ...any) (shader.Stats, error) {
 	ctx, cancel := context.WithTimeout(m.t.Context(), time.Minute)
 	defer cancel()
-	return m.Launch(ctx, must(m.module.Kernel(name))(m.t), shape, args...)
+	return m.Launch(ctx, testkit.Must(m.module.Kernel(name)), shape, args...)
 }
 
 func (m machine) run(name string, shape direct.Shape, args ...any) shader.Stats {
 	m.t.Helper()
-	return must(m.try(name, shape, args...))(m.t)
+	return testkit.Must(m.try(name, shape, args...))
 }
 
 // compiled loads the test kernels for a build such as "gfx1030 -O0".
@@ -206,7 +196,7 @@ func TestCancellingSaysWhereTheWavesStand(t *testing.T) {
 	m := compiled(t, "gfx908")
 	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
 	defer cancel()
-	_, err := m.Launch(ctx, must(m.module.Kernel("relay"))(t), direct.Line(128, 128), m.Alloc(4), 3) // nobody has the first turn
+	_, err := m.Launch(ctx, testkit.Must(m.module.Kernel("relay")), direct.Line(128, 128), m.Alloc(4), 3) // nobody has the first turn
 	stopped, ok := errors.AsType[*shader.Stopped](err)
 	if !ok || !errors.Is(err, context.DeadlineExceeded) || len(stopped.Waves) != 2 {
 		t.Fatalf("got %v", err)

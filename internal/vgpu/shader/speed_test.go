@@ -41,7 +41,7 @@ func measure(b *testing.B, dispatch func() shader.Stats) time.Duration {
 func BenchmarkTiledProduct(b *testing.B) {
 	const n = 512
 	var peer float64
-	if _, err := fmt.Sscan(string(must(exec.CommandContext(b.Context(), testkit.Hipcc(b, "testdata/product.cpp", "-O2")).Output())(b)), &peer); err != nil {
+	if _, err := fmt.Sscan(string(testkit.Must(exec.CommandContext(b.Context(), testkit.Hipcc(b, "testdata/product.cpp", "-O2")).Output())), &peer); err != nil {
 		b.Fatal(err)
 	}
 	for _, gpu := range []string{"gfx908", "gfx1100"} {

@@ -19,7 +19,7 @@ func kernelName(i int) string { return fmt.Sprint("k", i) }
 // 16 SGPRs, 512 bytes of LDS and 16 of scratch, and starts with its argument in s[0:1] and 4 times the lane in v0.
 func assembled(t *testing.T, gpu string, bodies ...string) machine {
 	t.Helper()
-	p := must(target.Lookup(gpu))(t)
+	p := testkit.Must(target.Lookup(gpu))
 	directives := ".amdhsa_system_sgpr_private_segment_wavefront_offset 1"
 	if p.ArchitectedScratch {
 		directives = ".amdhsa_enable_private_segment 1"
