@@ -77,7 +77,7 @@ func (b *builder) decodeRun(start uint64) {
 	if start%4 != 0 {
 		code = nil
 	}
-	for goesOn := start == b.entry || b.isOtherKernel(start) || !b.endsHere(start); goesOn && r.end < limit; {
+	for goesOn := start == b.entry || b.isKernel(start) || !b.endsHere(start); goesOn && r.end < limit; {
 		decoded, err := b.decode(code[r.end-start:])
 		if err != nil {
 			if len(r.insts) == 0 || !mayNotReturn(r.insts[len(r.insts)-1]) && !b.endsHere(r.end) {
@@ -132,14 +132,22 @@ func (b *builder) follow(inst Inst) bool {
 
 // resumes reports whether a call or a trap has code to come back to at address.
 func (b *builder) resumes(address uint64) bool {
-	next, named := b.obj.FunctionAt(address)
-	return (!named || next.Address != address) && !b.endsHere(address)
+	for at := address; ; at += 4 {
+		if next, named := b.obj.FunctionAt(at); named {
+			return next.Address != at && !b.endsHere(address)
+		}
+		if code := b.obj.Code(at); len(code) < 4 || !isPadding(binary.LittleEndian.Uint32(code)) {
+			return !b.endsHere(address)
+		}
+	}
 }
 
 const (
 	wordNop     = 0xbf800000
 	wordCodeEnd = 0xbf9f0000
 )
+
+func isPadding(word uint32) bool { return word == wordNop || word == 0 }
 
 // endsHere reports whether only padding lies between address and the next kernel or the
 // section's end. Compilers leave paths that lead there, where the source cannot go on.
@@ -150,19 +158,19 @@ func (b *builder) endsHere(address uint64) bool {
 	}
 	for ; len(code) >= 4; code, address = code[4:], address+4 {
 		word := binary.LittleEndian.Uint32(code)
-		if word == wordCodeEnd || address%256 == 0 && b.isOtherKernel(address) {
+		if word == wordCodeEnd || address%256 == 0 && b.isKernel(address) {
 			return true
 		}
-		if word != wordNop && word != 0 {
+		if !isPadding(word) {
 			return false
 		}
 	}
 	return true
 }
 
-func (b *builder) isOtherKernel(address uint64) bool {
+func (b *builder) isKernel(address uint64) bool {
 	function, ok := b.obj.FunctionAt(address)
-	return ok && function.Address == address && function.Name != b.name && b.obj.Kernel(function.Name) != nil
+	return ok && function.Address == address && b.obj.Kernel(function.Name) != nil
 }
 
 // exitOf tells how a block that ends with inst is left, before targets in registers are known.

@@ -84,6 +84,8 @@ func TestBlocksFollowTheCode(t *testing.T) {
 			"1 icall 1 - 0; 1 end - - 0; 2 return - - 0"},
 		{"a trap at a function's end", address(4, "f") + "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "s_trap 2") + function("g", leaf),
 			"4 call 1 2 0; 1 end - - 0; 2 fall - - 0"},
+		{"a trap in front of padding", address(4, "f") + "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "s_trap 2") + "s_nop 0;" + function("g", leaf),
+			"4 call 1 2 0; 1 end - - 0; 2 fall - - 0"},
 		{"a path that the compiler left open", "s_cbranch_scc0 a; outside:; a: s_nop 1", "1 branch 1 2 0; 1 end - - 0; 1 fall - - 0"},
 		{"a branch to the end of the code", "s_cbranch_scc0 a; outside:; a:", "1 branch 1 - 0; 1 end - - 0"},
 	} {

@@ -172,6 +172,18 @@ func TestKernelLeavesOtherFunctionsAlone(t *testing.T) {
 	}
 }
 
+// A callee that ends in a trap, as that of assert does, may lie just in front of the kernel.
+func TestATrapDoesNotRunOnIntoTheKernel(t *testing.T) {
+	for _, symbol := range []string{"", ".type fail,@function\n.size fail,8\n"} {
+		source := ".text\n.p2align 8\nfail: s_wait_loadcnt_dscnt 0\ns_trap 2\n" + symbol + ".p2align 8\n.type k,@function\n" +
+			"k: s_mov_b32 s0, 1\nv_mov_b32 v0, s0\ns_mov_b32 s2, 1\ns_cbranch_scc0 fail\ns_endpgm\n.size k,.-k\n.rodata\n.p2align 6\n" +
+			".amdhsa_kernel k\n.amdhsa_next_free_vgpr 1\n.amdhsa_next_free_sgpr 4\n.end_amdhsa_kernel\n"
+		if findings := check(t, testkit.Assemble(t, "gfx1201", source)); len(findings) > 0 {
+			t.Error(findings)
+		}
+	}
+}
+
 func TestCommand(t *testing.T) {
 	dir := t.TempDir()
 	for name, image := range map[string][]byte{
