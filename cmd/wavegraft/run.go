@@ -53,6 +53,7 @@ command that cannot be executed 126, one that is not found 127, and a --timeout 
 	flags.StringVar(&f.Stats, "stats", "", "write the virtual GPU's own counts to `FILE`, a line of JSON per dispatch")
 	flags.IntVar(&f.GPUs, "gpus", 1, "give the program `N` virtual GPUs")
 	flags.Uint64Var(&f.Seed, "seed", 0, "make the virtual GPU shuffle waves and delay stores as hardware may, from seed `N`")
+	flags.BoolVar(&f.NoHostAtomics, "no-host-atomics", false, "make the virtual GPU one without PCIe atomics: an atomic on host memory is a fault")
 	flags.DurationVar(&f.Timeout, "timeout", 0, "end the program after `DURATION`, such as 90s")
 	flags.Uint8Var(&f.errorStatus, "error-exitcode", statusFailed, "exit with `STATUS` if errors were found and the program exits 0")
 	flags.UintVar(&f.top, "top", report.DefaultTop, "show `N` rows of each table in the summary; 0 shows all")

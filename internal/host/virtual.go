@@ -37,6 +37,8 @@ func (s *session) startVirtualGPU() (*virtualGPU, error) {
 		OnFault:    s.faulted,
 		OnStopped:  s.stopped,
 		Seed:       s.options.Seed,
+
+		NoHostAtomics: s.options.NoHostAtomics,
 	})
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(g.dir))

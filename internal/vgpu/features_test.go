@@ -75,6 +75,31 @@ func TestFaultIsReportedAndEndsTheProgram(t *testing.T) {
 	})
 }
 
+func TestWithoutHostAtomicsOnlyThoseOnHostMemoryFault(t *testing.T) {
+	t.Parallel()
+	onPlatforms(t, func(t *testing.T, p platform) {
+		program := p.build(t, "features")
+		output := p.start(t, vgpu.Config{NoHostAtomics: true}).run(program,
+			"atomics_on_device_memory", "copies", "managed_memory", "streams_and_events", "graph", "scratch")
+		wantText(t, output, "scratch done")
+		for seed, scenario := range []string{"atomics_on_pinned_memory", "atomics_on_registered_memory", "atomics_shared_with_host"} {
+			m := p.start(t, vgpu.Config{NoHostAtomics: true, Seed: uint64(seed % 2)})
+			output, err := m.command(program, scenario).CombinedOutput()
+			_, faults := m.reports()
+			if err == nil || len(faults) != 1 || faults[0].Kind != shader.HostAtomic || !strings.Contains(faults[0].Instruction, "_atomic_") {
+				t.Errorf("%s ended with %v and faults %v:\n%s", scenario, err, faults, output)
+			}
+		}
+	}, conda)
+}
+
+func TestRuntimeKnowsWhetherTheLinkCarriesAtomics(t *testing.T) {
+	t.Parallel()
+	for want, denied := range map[string]bool{"link atomics: 1 1\n": false, "link atomics: 0 0\n": true} {
+		wantText(t, debian.start(t, vgpu.Config{NoHostAtomics: denied}).run(buildC(t, "link", "-lhsa-runtime64")), want)
+	}
+}
+
 func TestSystemToolsSeeTheGPUs(t *testing.T) {
 	t.Parallel()
 	m := debian.start(t, vgpu.Config{GPUs: 3})

@@ -29,6 +29,8 @@ type Config struct {
 	Seed   uint64 // if not 0, the GPU takes the liberties that hardware may, as shader.Device.SetAdversity says
 	Dir    string // a private, temporary folder
 	Shim   string // the library built from shim.Source
+	// NoHostAtomics makes the GPU one whose PCIe link carries no atomics: a kernel's atomic on host memory is a fault.
+	NoHostAtomics bool
 
 	// OnDispatch is called for each kernel that ran to its end.
 	OnDispatch func(Dispatch)
@@ -87,7 +89,7 @@ func Start(config Config) (*GPU, error) {
 	}
 	spareThreads()
 	driver, err := kfd.Start(kfd.Config{
-		Target: config.Target, GPUs: config.GPUs, Seed: config.Seed, Dir: g.dir,
+		Target: config.Target, GPUs: config.GPUs, Seed: config.Seed, Dir: g.dir, NoHostAtomics: config.NoHostAtomics,
 		OnDispatch: func(pid int, kernel string, stats shader.Stats, took time.Duration) {
 			report(g, config.OnDispatch, Dispatch{pid, kernel, stats.Waves, stats.Instructions, took.Seconds()})
 		},

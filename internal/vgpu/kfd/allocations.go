@@ -62,6 +62,9 @@ func (p *process) allocate(args *allocateArgs) error {
 		}
 		args.Offset = a.buffer.offset
 	}
+	if p.driver.config.NoHostAtomics && args.Flags&allocVRAM == 0 && a.access != memory.ReadOnly {
+		a.access |= memory.NoAtomics
+	}
 	args.Handle = p.addAllocation(a)
 	return nil
 }

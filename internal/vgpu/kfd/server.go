@@ -30,10 +30,12 @@ const reapInterval = 200 * time.Millisecond
 
 // Config describes a driver. The callbacks may be called concurrently, and must not be nil.
 type Config struct {
-	Target     target.ID // as Resolve returns it
-	GPUs       int       // 1 to MaxGPUs
-	Seed       uint64    // for shader.Device.SetAdversity
-	Dir        string    // for the shim; it must not exist, and Close removes it
+	Target        target.ID // as Resolve returns it
+	GPUs          int       // 1 to MaxGPUs
+	Seed          uint64    // for shader.Device.SetAdversity
+	Dir           string    // for the shim; it must not exist, and Close removes it
+	NoHostAtomics bool      // the links between the host and the GPUs carry none
+
 	OnDispatch func(pid int, kernel string, stats shader.Stats, took time.Duration)
 	OnFault    func(pid int, kernel string, fault *shader.Fault)
 	OnStopped  func(pid int, kernel string, stopped *shader.Stopped)
@@ -75,7 +77,7 @@ func startFor(user int, config Config) (*Driver, error) {
 		poller: queue.NewPoller(), processes: map[*process]bool{},
 	}
 	d.ctx, d.cancel = context.WithCancel(context.Background())
-	if err := writeSystem(filepath.Join(config.Dir, "root"), config.Target, config.GPUs, hostMemory); err != nil {
+	if err := writeSystem(filepath.Join(config.Dir, "root"), config, hostMemory); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}
 	listener, err := listen(config.Dir)

@@ -64,7 +64,7 @@ func (t tree) properties(name string, pairs ...any) {
 }
 
 // writeSystem writes the parts of /dev, /proc and /sys that a machine with the driver has and others lack.
-func writeSystem(dir string, id target.ID, gpus int, hostMemory uint64) (err error) {
+func writeSystem(dir string, config Config, hostMemory uint64) (err error) {
 	root := tree{dir, &err}
 	modules, _ := os.ReadFile("/proc/modules") // a kernel without modules has none
 	root.text("proc/modules", strings.TrimSpace("amdgpu 4096 0 - Live 0x0000000000000000\n"+string(modules)))
@@ -79,10 +79,13 @@ func writeSystem(dir string, id target.ID, gpus int, hostMemory uint64) (err err
 	topology := root.sub("sys/devices/virtual/kfd/kfd/topology")
 	topology.text("generation_id", 1)
 	topology.properties("system_properties", "platform_oem", 0, "platform_id", 0, "platform_rev", 0)
-	writeCPU(topology.sub("nodes/0"), gpus, hostMemory)
-	for i := range gpus {
+	writeCPU(topology.sub("nodes/0"), config.GPUs, hostMemory)
+	for i := range config.GPUs {
 		root.link(fmt.Sprintf("dev/dri/renderD%d", firstRenderNode+i), os.DevNull)
-		writeGPU(topology.sub("nodes/%d", i+1), id, i)
+		writeGPU(topology.sub("nodes/%d", i+1), config.Target, i)
+		// A link from the CPU, with the public heap, tells the runtimes that the CPU can reach all device memory.
+		writeLink(topology, i, 0, i+1, config.NoHostAtomics)
+		writeLink(topology, 0, i+1, 0, config.NoHostAtomics)
 	}
 	return err
 }
@@ -94,10 +97,6 @@ func writeCPU(node tree, gpus int, memory uint64) {
 	node.properties("properties", "cpu_cores_count", runtime.NumCPU(), "simd_count", 0, "mem_banks_count", 1,
 		"caches_count", 0, "io_links_count", gpus, "gfx_target_version", 0)
 	writeBank(node, systemHeap, memory)
-	// These links, with the public heap, tell the runtimes that the CPU can reach all device memory.
-	for i := range gpus {
-		writeLink(node, i, 0, i+1)
-	}
 }
 
 func writeGPU(node tree, id target.ID, index int) {
@@ -129,7 +128,6 @@ func writeGPU(node tree, id target.ID, index int) {
 		// From firmware 24 on, ROCm 7 expects a gfx950 to give back scratch on its own.
 		"fw_version", 20, "sdma_fw_version", 100)
 	writeBank(node, publicHeap, DeviceMemory)
-	writeLink(node, 0, index+1, 0)
 	for i, kilobytes := range []int{16, 4096} {
 		node.sub("caches/%d", i).properties("properties", "processor_id_low", firstSIMD, "level", i+1,
 			"size", kilobytes, "cache_line_size", 64, "type", dataCacheOfCU)
@@ -140,7 +138,12 @@ func writeBank(node tree, heap int, size uint64) {
 	node.properties("mem_banks/0/properties", "heap_type", heap, "size_in_bytes", size, "flags", 0, "width", 64, "mem_clk_max", 1000)
 }
 
-// writeLink describes a PCIe link that carries atomics, which device printf needs.
-func writeLink(node tree, index, from, to int) {
-	node.sub("io_links/%d", index).properties("properties", "type", 2, "node_from", from, "node_to", to, "weight", 20, "flags", 1)
+// writeLink describes a PCIe link. Device printf needs it to carry atomics.
+func writeLink(topology tree, index, from, to int, noAtomics bool) {
+	const enabled, no32BitAtomics, no64BitAtomics = 1, 4, 8
+	flags := enabled
+	if noAtomics {
+		flags |= no32BitAtomics | no64BitAtomics
+	}
+	topology.sub("nodes/%d/io_links/%d", from, index).properties("properties", "type", 2, "node_from", from, "node_to", to, "weight", 20, "flags", flags)
 }

@@ -15,10 +15,12 @@ type Access uint8
 
 // The kinds of access. Every mapped range can be read.
 const (
-	ReadOnly Access = iota
-	ReadWrite
+	ReadWrite Access = 0
+	ReadOnly  Access = 1 << (iota - 1)
 	// Coarse is ReadWrite for host memory in which the two sides need not see each other's writes while a kernel runs.
 	Coarse
+	// NoAtomics is ReadWrite for host memory behind a link that carries no atomics. It may be added to Coarse.
+	NoAtomics
 )
 
 // Remote is memory that cannot be addressed directly, such as another process's.

@@ -46,7 +46,7 @@ func (e *kernelError) Unwrap() error { return e.error }
 func classify(err error) (*shader.Fault, int64) {
 	if fault, ok := errors.AsType[*shader.Fault](err); ok {
 		switch fault.Kind {
-		case shader.MemoryFault:
+		case shader.MemoryFault, shader.HostAtomic:
 			return fault, errorPageFault
 		case shader.Trap:
 			return fault, errorException

@@ -28,7 +28,7 @@ func (c *coarseCopies) of(space *memory.Space, r *memory.Region) *memory.Region 
 		if space.Read(r.Address, data) != nil {
 			return r
 		}
-		c.copies[r] = coarseCopy{&memory.Region{Address: r.Address, Size: r.Size, Data: data, Access: memory.ReadWrite}, bytes.Clone(data)}
+		c.copies[r] = coarseCopy{&memory.Region{Address: r.Address, Size: r.Size, Data: data, Access: r.Access &^ memory.Coarse}, bytes.Clone(data)}
 	}
 	return c.copies[r].region
 }

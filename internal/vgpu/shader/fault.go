@@ -18,12 +18,13 @@ const (
 	MissingWait
 	MissingWaitState
 	Deadlock
+	HostAtomic
 )
 
 func (k FaultKind) String() string {
 	return [...]string{
 		"fault", "memory fault", "trap", "illegal instruction", "unsupported instruction",
-		"register past the kernel's grant", "missing wait", "missing wait state", "deadlock",
+		"register past the kernel's grant", "missing wait", "missing wait state", "deadlock", "host atomic",
 	}[k]
 }
 
@@ -37,7 +38,7 @@ type Fault struct {
 	Instruction string // empty if there is none at PC
 	Group       [3]uint32
 	Wave, Lane  int
-	Address     uint64 // of a MemoryFault
+	Address     uint64 // of a MemoryFault or a HostAtomic
 	Write       bool   // likewise
 	Detail      string
 }

@@ -19,7 +19,7 @@ func (wk *worker) region(address uint64) *memory.Region {
 	}
 	device := wk.launch.device
 	r := device.space.Find(address)
-	if r != nil && r.Access == memory.Coarse && wk.adversary != nil {
+	if r != nil && r.Access&memory.Coarse != 0 && wk.adversary != nil {
 		r = device.coarse.of(device.space, r)
 	}
 	wk.regions[wk.nextRegion] = r
@@ -41,9 +41,7 @@ func (wk *worker) bytes(address, size uint64, write bool) []byte {
 func (w *wave) global(a *access, base uint64, offsets *simd.Lanes, active uint64) {
 	if a.atomic != nil {
 		for lane := range eachLane(active) {
-			if address := base + uint64(offsets[lane]); address&uint64(a.size-1) != 0 {
-				failAccess(lane, address, true, fmt.Sprintf("an atomic of %d bytes at %#x is not aligned", a.size, address))
-			}
+			w.checkAtomic(base+uint64(offsets[lane]), a.size, lane)
 		}
 	}
 	if w.worker.adversary != nil && w.withhold(a, base, offsets, active) || w.inOneRange(a, base, offsets, active) {
@@ -61,6 +59,16 @@ func (w *wave) global(a *access, base uint64, offsets *simd.Lanes, active uint64
 			w.staged(a, base, offsets, together)
 		}
 		active &^= together
+	}
+}
+
+func (w *wave) checkAtomic(address uint64, size, lane int) {
+	if address&uint64(size-1) != 0 {
+		failAccess(lane, address, true, fmt.Sprintf("an atomic of %d bytes at %#x is not aligned", size, address))
+	}
+	if r := w.worker.region(address); r != nil && r.Access&memory.NoAtomics != 0 {
+		detail := fmt.Sprintf("%#x is host memory, and the link to the host carries no atomics", address)
+		panic(&Fault{Kind: HostAtomic, Lane: lane, Address: address, Write: true, Detail: detail})
 	}
 }
 

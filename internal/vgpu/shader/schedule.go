@@ -23,6 +23,7 @@ const (
 	groupTurn    = 64 << 10 // likewise
 	pollingCost  = 64       // what an instruction that may be part of a spin counts for in a turn
 	patience     = time.Millisecond
+	shortWait    = 100 * time.Microsecond // for which waves that only sleep keep their core, unless another thread wants it
 	nap          = 50 * time.Microsecond
 	wavesToShare = 4 // a dispatch of no more starts on one core
 )
@@ -103,23 +104,30 @@ func (l *launch) work(slot int) {
 }
 
 func (wk *worker) run() {
-	var stalledSince time.Time
+	var lastEnd, lastWork time.Time // zero if in the last pass
 	for !wk.launch.stop.Load() && (len(wk.resident) > 0 || wk.admit()) {
 		for wk.adversary != nil && wk.adversary.IntN(len(wk.resident)+1) == 0 && wk.admit() {
 			wk.adversary.Shuffle(len(wk.resident), reflect.Swapper(wk.resident))
 		}
 		finished, busy := wk.pass()
+		if finished {
+			lastEnd, lastWork = time.Time{}, time.Time{}
+			continue
+		}
+		now := time.Now()
+		if busy || lastWork.IsZero() {
+			lastWork = now
+		}
+		if lastEnd.IsZero() || now.Sub(lastEnd) >= patience && wk.admit() {
+			lastEnd = now
+		}
 		switch {
-		case finished:
-			stalledSince = time.Time{}
-		case stalledSince.IsZero():
-			stalledSince = time.Now()
-		case time.Since(stalledSince) < patience:
+		case busy:
 			runtime.Gosched()
-		case wk.admit():
-			stalledSince = time.Time{}
-		case !busy:
-			time.Sleep(nap)
+		case now.Sub(lastWork) < shortWait:
+			yieldCore()
+		default:
+			sleep(nap)
 		}
 	}
 }

@@ -42,6 +42,21 @@ SCENARIO(rectangles) {
 
 __global__ void count(int *counter) { atomicAdd(counter, 1); }
 
+SCENARIO(atomics_on_device_memory) {
+  int *counter = on_device(std::vector<int>{7});
+  count<<<16, 64>>>(counter);
+  CHECK(from_device(counter, 1)[0] == 7 + 1024);
+}
+
+SCENARIO(atomics_on_pinned_memory) {
+  int *counter;
+  HIP(hipHostMalloc(&counter, 4));
+  *counter = 7;
+  count<<<16, 64>>>(counter);
+  HIP(hipDeviceSynchronize());
+  CHECK(*counter == 7 + 1024);
+}
+
 SCENARIO(atomics_on_registered_memory) {
   std::vector<int> host(5000, 7);
   int *device;
