@@ -27,9 +27,10 @@ type GPU struct {
 	Space  *memory.Space
 	Device *shader.Device
 
-	id   target.ID
-	mu   sync.Mutex
-	next uint64
+	id    target.ID
+	queue func() uint64
+	mu    sync.Mutex
+	next  uint64
 }
 
 // New returns a GPU with nothing loaded.
@@ -39,7 +40,9 @@ func New(id target.ID) (*GPU, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &GPU{Space: space, Device: device, id: id, next: firstAddress}, nil
+	g := &GPU{Space: space, Device: device, id: id, next: firstAddress}
+	g.queue = sync.OnceValue(g.newQueue)
+	return g, nil
 }
 
 // Buffer is memory that the host and the GPU share.
@@ -56,14 +59,21 @@ func View[T any](b Buffer) []T {
 
 // Alloc returns zeroed memory. It is mapped in whole pages, with an unmapped one on each side.
 func (g *GPU) Alloc(size int) Buffer {
-	data := make([]byte, (max(size, 1)+pageSize-1)&^(pageSize-1))
+	data := wholePages(size)
+	return Buffer{g.Map(data), data[:size]}
+}
+
+func wholePages(size int) []byte { return make([]byte, (max(size, 1)+pageSize-1)&^(pageSize-1)) }
+
+// Map gives the caller's own pages an address. There must be at least one.
+func (g *GPU) Map(pages []byte) uint64 {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for {
 		address := g.next
-		g.next += uint64(len(data)) + pageSize
-		if g.Space.Map(address, data, memory.ReadWrite) == nil { // else the caller has mapped something there
-			return Buffer{address, data[:size]}
+		g.next += uint64(len(pages)) + pageSize
+		if g.Space.Map(address, pages, memory.ReadWrite) == nil { // else the caller has mapped something there
+			return address
 		}
 	}
 }
@@ -79,6 +89,11 @@ type Module struct {
 
 // Load places a code object in memory and relocates it. externals gives the addresses of its undefined symbols.
 func (g *GPU) Load(object *codeobj.Object, externals map[string]uint64) (*Module, error) {
+	return g.LoadAt(0, object, externals)
+}
+
+// LoadAt is Load with a wish for the load base, which is met unless it is 0 or something lies there.
+func (g *GPU) LoadAt(base uint64, object *codeobj.Object, externals map[string]uint64) (*Module, error) {
 	if !object.Target.RunsOn(g.id) {
 		return nil, fmt.Errorf("code for %v does not run on %v", object.Target, g.id)
 	}
@@ -89,7 +104,11 @@ func (g *GPU) Load(object *codeobj.Object, externals map[string]uint64) (*Module
 		}
 		size = max(size, s.Address+max(s.Size, uint64(len(s.Data))))
 	}
-	m := &Module{object, g.Alloc(int(size))}
+	pages := wholePages(int(size))
+	if base == 0 || base%pageSize != 0 || g.Space.Map(base, pages, memory.ReadWrite) != nil {
+		base = g.Map(pages)
+	}
+	m := &Module{object, Buffer{base, pages[:size]}}
 	for _, s := range object.Segments() {
 		copy(m.Bytes[s.Address:], s.Data)
 	}
@@ -156,9 +175,14 @@ func (m *Module) Kernel(name string) (Kernel, error) {
 	if k == nil {
 		return Kernel{}, fmt.Errorf("the code object has no kernel %q", name)
 	}
-	kernel := Kernel{m.Address + k.DescriptorAddress, k.Metadata, k.Descriptor.LDSSize, k.Descriptor.ScratchSize}
+	return KernelAt(m.Address, k), nil
+}
+
+// KernelAt describes a kernel of a code object that was loaded at base.
+func KernelAt(base uint64, k *codeobj.Kernel) Kernel {
+	kernel := Kernel{base + k.DescriptorAddress, k.Metadata, k.Descriptor.LDSSize, k.Descriptor.ScratchSize}
 	if k.Descriptor.DynamicStack() {
 		kernel.ScratchSize = max(kernel.ScratchSize, dynamicStack)
 	}
-	return kernel, nil
+	return kernel
 }

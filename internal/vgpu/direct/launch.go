@@ -1,10 +1,10 @@
 package direct
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"fmt"
-	"strings"
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
@@ -15,6 +15,7 @@ type Shape struct {
 	Grid       [3]uint32 // in work-items
 	Group      [3]uint16
 	DynamicLDS uint32
+	Dimensions int // if 0, as many as the grid uses
 }
 
 // Line is the shape of so many work-items in one dimension.
@@ -22,61 +23,116 @@ func Line(items, groupSize int) Shape {
 	return Shape{Grid: [3]uint32{uint32(items)}, Group: [3]uint16{uint16(groupSize)}}
 }
 
+func (s Shape) filled() Shape {
+	used := 1
+	for i := range s.Grid {
+		if s.Grid[i], s.Group[i] = max(s.Grid[i], 1), max(s.Group[i], 1); s.Grid[i] > 1 {
+			used = i + 1
+		}
+	}
+	s.Dimensions = cmp.Or(s.Dimensions, used)
+	return s
+}
+
 const (
 	ldsAperture     = 1 << 48
 	scratchAperture = 2 << 48
 
-	// One allocation holds the packet, the queue's structure and the arguments.
-	queueAt     = 64
-	argumentsAt = 512
-
 	scratchSlots  = 160
 	scratchBudget = 64 << 20
 	maxScratch    = 256 << 10 // bytes for a work-item
-	maxKernarg    = 1 << 20
 )
 
 // Launch runs a kernel to its end. An argument is a Buffer, or a value of fixed size such as an
 // int32 or a struct; a plain int takes the size that the metadata gives. Errors are those of [shader.Device.Run].
 func (g *GPU) Launch(ctx context.Context, k Kernel, shape Shape, args ...any) (shader.Stats, error) {
-	d := shader.Dispatch{
-		KernelObject: k.Descriptor, LDSSize: k.LDSSize + shape.DynamicLDS, ScratchSize: k.ScratchSize,
-		LDSAperture: ldsAperture, ScratchAperture: scratchAperture,
+	if err := checkArguments(k.Metadata); err != nil {
+		return shader.Stats{}, err
 	}
-	for i := range d.Grid {
-		d.Grid[i], d.Group[i] = max(shape.Grid[i], 1), max(shape.Group[i], 1)
-	}
-	if k.ScratchSize > maxScratch || k.Metadata.KernargSize > maxKernarg {
-		return shader.Stats{}, fmt.Errorf("%d bytes of scratch and %d of arguments are more than a kernel can have", k.ScratchSize, k.Metadata.KernargSize)
-	}
-	arguments, err := explicitArguments(k.Metadata, args)
+	explicit, err := explicitArguments(k.Metadata, args)
 	if err != nil {
 		return shader.Stats{}, err
 	}
-	control := g.Alloc(argumentsAt + len(arguments))
-	defer g.Free(control)
-	d.PacketAddress, d.QueueAddress, d.Kernarg = control.Address, control.Address+queueAt, control.Address+argumentsAt
+	segment, err := Arguments(k.Metadata, explicit, shape, g.Services())
+	if err != nil {
+		return shader.Stats{}, err
+	}
+	kernarg := g.Alloc(len(segment) + ArgumentSlack)
+	defer g.Free(kernarg)
+	copy(kernarg.Bytes, segment)
+	return g.Submit(ctx, k.Packet(shape, kernarg.Address))
+}
+
+// Packet is a dispatch packet.
+type Packet struct {
+	Kernel, Kernarg      uint64
+	Shape                Shape
+	LDSSize, ScratchSize uint32 // dynamic LDS included
+	Reserved             uint64 // the field after the arguments' address
+}
+
+// PacketSize is the size of an encoded Packet.
+const PacketSize = 64
+
+// Packet returns the packet that launches k on the arguments at an address.
+func (k Kernel) Packet(shape Shape, kernarg uint64) Packet {
+	return Packet{Kernel: k.Descriptor, Kernarg: kernarg, Shape: shape, LDSSize: k.LDSSize + shape.DynamicLDS, ScratchSize: k.ScratchSize}
+}
+
+// Bytes encodes the packet, with no fences and no completion signal.
+func (p Packet) Bytes() []byte {
+	const kernelDispatch = 2
+	bytes, shape := make([]byte, PacketSize), p.Shape.filled()
+	le.PutUint32(bytes, kernelDispatch|uint32(shape.Dimensions)<<16)
+	for i := range shape.Grid {
+		le.PutUint16(bytes[4+2*i:], shape.Group[i])
+		le.PutUint32(bytes[12+4*i:], shape.Grid[i])
+	}
+	le.PutUint32(bytes[24:], p.ScratchSize)
+	le.PutUint32(bytes[28:], p.LDSSize)
+	le.PutUint64(bytes[32:], p.Kernel)
+	le.PutUint64(bytes[40:], p.Kernarg)
+	le.PutUint64(bytes[48:], p.Reserved)
+	return bytes
+}
+
+// Submit runs a packet to its end. Errors are those of [shader.Device.Run].
+func (g *GPU) Submit(ctx context.Context, p Packet) (shader.Stats, error) {
+	if p.ScratchSize > maxScratch {
+		return shader.Stats{}, fmt.Errorf("%d bytes of scratch are more than a work-item can have", p.ScratchSize)
+	}
+	slot, shape := g.Alloc(PacketSize), p.Shape.filled()
+	defer g.Free(slot)
+	copy(slot.Bytes, p.Bytes())
+	d := shader.Dispatch{
+		KernelObject: p.Kernel, Kernarg: p.Kernarg, PacketAddress: slot.Address, QueueAddress: g.queue(),
+		Grid: shape.Grid, Group: shape.Group, LDSSize: p.LDSSize, ScratchSize: p.ScratchSize,
+		LDSAperture: ldsAperture, ScratchAperture: scratchAperture,
+	}
 	if d.ScratchSize > 0 {
 		scratch := g.allocScratch(&d)
 		defer g.Free(scratch)
 	}
-	for _, arg := range k.Metadata.Args {
-		if arg.Hidden() {
-			copy(arguments[arg.Offset:][:arg.Size], le.AppendUint64(nil, hiddenArgument(arg.Kind, &d, shape)))
-		}
-	}
-	writePacket(control.Bytes, &d)
-	copy(control.Bytes[argumentsAt:], arguments)
 	return g.Device.Run(ctx, d)
+}
+
+// Services returns what this GPU offers to hidden arguments.
+func (g *GPU) Services() Services {
+	return Services{Queue: g.queue(), SharedBase: ldsAperture >> 32, PrivateBase: scratchAperture >> 32}
+}
+
+// newQueue returns the address of a queue's structure, with the fields that kernels read.
+func (g *GPU) newQueue() uint64 {
+	const size, apertures = 256, 64
+	queue := g.Alloc(size)
+	le.PutUint64(queue.Bytes[apertures:], ldsAperture>>32|scratchAperture)
+	return queue.Address
 }
 
 // explicitArguments lays out the values where the metadata says, or without any, each aligned to its size.
 func explicitArguments(m codeobj.Metadata, values []any) ([]byte, error) {
 	var explicit []codeobj.Arg
 	for _, arg := range m.Args {
-		if arg.Offset < 0 || arg.Size < 0 || arg.Size > m.KernargSize-arg.Offset {
-			return nil, fmt.Errorf("kernel %q has an argument outside its %d bytes", m.Name, m.KernargSize)
-		}
 		if !arg.Hidden() {
 			explicit = append(explicit, arg)
 		}
@@ -114,57 +170,6 @@ func encode(value any, intSize int) ([]byte, error) {
 		return le.AppendUint64(nil, uint64(v))[:min(intSize, 8)], nil
 	}
 	return binary.Append(nil, le, value)
-}
-
-func dimensions(d *shader.Dispatch) uint64 {
-	n := len(d.Grid)
-	for n > 1 && d.Grid[n-1] == 1 {
-		n--
-	}
-	return uint64(n)
-}
-
-// hiddenArgument returns 0 for the services that need a runtime, such as printf's buffer.
-func hiddenArgument(kind string, d *shader.Dispatch, shape Shape) uint64 {
-	kind = strings.TrimPrefix(kind, "hidden_")
-	for i, axis := range []string{"_x", "_y", "_z"} {
-		switch group := uint32(d.Group[i]); kind {
-		case "block_count" + axis:
-			return uint64(d.Grid[i] / group)
-		case "group_size" + axis:
-			return uint64(group)
-		case "remainder" + axis:
-			return uint64(d.Grid[i] % group)
-		}
-	}
-	switch kind {
-	case "grid_dims":
-		return dimensions(d)
-	case "dynamic_lds_size":
-		return uint64(shape.DynamicLDS)
-	case "shared_base":
-		return ldsAperture >> 32
-	case "private_base":
-		return scratchAperture >> 32
-	case "queue_ptr":
-		return d.QueueAddress
-	}
-	return 0
-}
-
-// writePacket writes the dispatch packet, and the fields of the queue that kernels read.
-func writePacket(control []byte, d *shader.Dispatch) {
-	const kernelDispatch, queueApertures = 2, 64
-	le.PutUint32(control, kernelDispatch|uint32(dimensions(d))<<16)
-	for i := range d.Grid {
-		le.PutUint16(control[4+2*i:], d.Group[i])
-		le.PutUint32(control[12+4*i:], d.Grid[i])
-	}
-	le.PutUint32(control[24:], d.ScratchSize)
-	le.PutUint32(control[28:], d.LDSSize)
-	le.PutUint64(control[32:], d.KernelObject)
-	le.PutUint64(control[40:], d.Kernarg)
-	le.PutUint64(control[queueAt+queueApertures:], ldsAperture>>32|scratchAperture)
 }
 
 func (g *GPU) allocScratch(d *shader.Dispatch) Buffer {
