@@ -20,6 +20,7 @@ var ErrGone = errors.New("the program has ended")
 // Handler hears one process's events, one at a time. The program waits while a method runs, and
 // the method may give orders through the Conn.
 type Handler interface {
+	MemoryHandler
 	Started()
 	// Loading comes before the runtime sees a code object; Loaded or Refused follows.
 	Loading(Load)
@@ -98,6 +99,10 @@ func (c *Conn) handle(handler Handler, event message) error {
 	case eventRepeat:
 		handler.Repeated(Queue(event.arg[0]), parsePacket(c.packet[:]))
 		return nil
+	case eventAllocating, eventAllocated, eventFreeing, eventQuery, eventMapped, eventUnmapping, eventReachable:
+		if done.arg = handleMemory(handler, event); event.arg[4] == 0 {
+			return nil
+		}
 	default:
 		return fmt.Errorf("the agent sent a message of unknown kind %d", event.kind)
 	}

@@ -6,7 +6,8 @@ import (
 )
 
 // kind numbers the messages, in the order of c/agent.h. The agent sends an event; wavegraft sends
-// any number of orders, each answered by a result, and then done. Only a repeat gets no answer.
+// any number of orders, each answered by a result, and then done. A repeat gets no answer, and an
+// event about memory only if its last argument is set.
 type kind uint64
 
 const (
@@ -19,6 +20,13 @@ const (
 	eventQueueDestroyed      // queue
 	eventDispatch            // queue; the packet
 	eventRepeat              // queue; the packet, to which a standing verdict was applied
+	eventAllocating          // size, failures so far → red zone, whether to try again
+	eventAllocated           // address, size, on the host, red zone
+	eventFreeing             // address → whether it is dealt with, status
+	eventQuery               // address → red zone, whether it is held back
+	eventMapped              // address, size, on the host, key
+	eventUnmapping           // key
+	eventReachable           // address, size
 	orderDone                // for a dispatch: kernel, scratch size, collector, its group, standing
 	orderLoad                // GPU; the image → module, delta
 	orderUnload              // module
@@ -29,6 +37,10 @@ const (
 	orderDefine              // executable, GPU, GPU address; the name
 	orderListLibraries       // → "BASE PATH\0" for each
 	orderNameGPU             // GPU → its target id
+	orderWatchMemory         // from now on, events about memory are answered
+	orderAllocate            // GPU, size → address
+	orderFree                // address
+	orderCopy                // to, from, size
 	result                   // status, then what the order yields
 )
 
@@ -134,11 +146,15 @@ func (v Verdict) args() arguments {
 // Status is an error of the HSA runtime.
 type Status uint32
 
+// StatusInvalidAllocation means that no block starts at an address.
+const StatusInvalidAllocation Status = 0x1003
+
 // StatusVariableUndefined means that a code object has a symbol that nothing defines.
 const StatusVariableUndefined Status = 0x1015
 
 var statusNames = map[Status]string{
 	0x1001:                  "invalid argument",
+	StatusInvalidAllocation: "invalid allocation",
 	0x1008:                  "out of resources",
 	0x100d:                  "incompatible arguments",
 	0x1010:                  "invalid code object",

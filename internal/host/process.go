@@ -20,6 +20,7 @@ type process struct {
 	queues     map[agent.Queue]*queue
 	pinned     map[agent.Executable][]uint64 // host variables
 	snapshots  arena
+	memory     memory
 	unreadable error // about the last code object that could not be parsed
 
 	// A fault is located from another goroutine. The process's own takes the lock to change these.
@@ -78,6 +79,7 @@ func (p *process) Started() {
 			p.libraries[library.Path] = true
 		}
 	})
+	p.watchMemory(p.options.Tools...)
 }
 
 func (p *process) Loading(l agent.Load) {
@@ -92,6 +94,7 @@ func (p *process) Loaded(l agent.Load, delta uint64) {
 		p.unreadable = err
 		return
 	}
+	p.loadedIntoMemory(l.Executable, object, delta)
 	p.layout.Lock()
 	defer p.layout.Unlock()
 	p.loads = append(p.loads, &load{executable: l.Executable, gpu: l.GPU, delta: delta, object: object,
@@ -128,6 +131,7 @@ func (p *process) Unloading(executable agent.Executable) {
 		_ = p.conn.Unpin(address) // at worst it stays pinned
 	}
 	delete(p.pinned, executable)
+	p.memory.dropFixtures(executable)
 
 	leaves := func(l *load) bool { return l.executable == executable }
 	for _, l := range p.loads {
@@ -144,6 +148,7 @@ func (p *process) QueueCreated(handle agent.Queue, gpu agent.GPU) {
 	p.queues[handle] = &queue{make(map[verdictKey]route)}
 	if id := p.target(gpu); id.Processor != nil {
 		p.sawGPU(id.Processor.Name)
+		p.memory.sawGPU(id)
 	}
 }
 

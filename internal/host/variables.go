@@ -78,6 +78,7 @@ func (p *process) bindVariable(l agent.Load, name string, v *variable) error {
 		return fmt.Errorf("the host variable cannot be pinned (%w); it must be writable", err)
 	}
 	p.pinned[l.Executable] = append(p.pinned[l.Executable], v.address)
+	p.memory.addFixture(l.Executable, address, v.size)
 	return p.conn.Define(l, name, address)
 }
 

@@ -15,15 +15,17 @@ static void *entry(const struct hsa_tables *tables, struct hsa_table_version *ta
 
 static bool read_functions(const struct hsa_tables *tables) {
 #define READ(table, offset, name, result, parameters)                                                        \
-  if (!entry(tables, tables->table, offset)) return false;                                                   \
-  real.name = *(__typeof__(real.name) *)entry(tables, tables->table, offset);
+  if (entry(tables, tables->table, offset))                                                                  \
+    real.name = *(__typeof__(real.name) *)entry(tables, tables->table, offset);                              \
+  else if (tables->table != tables->amd || offset < HSA_AMD_SIZE_OLDEST)                                     \
+    return false;
   HSA_FUNCTIONS(READ)
   return real.get_extension_table(HSA_EXTENSION_LOADER, 1, sizeof loader, &loader) == HSA_SUCCESS;
 }
 
 static void write_functions(const struct hsa_tables *tables, const struct hsa_functions *functions) {
 #define WRITE(table, offset, name, result, parameters)                                                       \
-  *(__typeof__(real.name) *)entry(tables, tables->table, offset) = functions->name;
+  if (real.name) *(__typeof__(real.name) *)entry(tables, tables->table, offset) = functions->name;
   HSA_FUNCTIONS(WRITE)
 }
 
@@ -40,6 +42,7 @@ bool OnLoad(struct hsa_tables *tables) {
   }
   struct hsa_functions hooked = real;
   hook_loads(&hooked);
+  hook_memory(&hooked);
   hook_queues(&hooked);
   write_functions(tables, &hooked);
   report((struct message){.kind = EVENT_HELLO}, NULL);

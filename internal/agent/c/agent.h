@@ -15,6 +15,13 @@ enum kind {
   EVENT_QUEUE_DESTROYED,
   EVENT_DISPATCH,
   EVENT_REPEAT,
+  EVENT_ALLOCATING,
+  EVENT_ALLOCATED,
+  EVENT_FREEING,
+  EVENT_QUERY,
+  EVENT_MAPPED,
+  EVENT_UNMAPPING,
+  EVENT_REACHABLE,
   ORDER_DONE,
   ORDER_LOAD,
   ORDER_UNLOAD,
@@ -25,6 +32,10 @@ enum kind {
   ORDER_DEFINE,
   ORDER_LIST_LIBRARIES,
   ORDER_NAME_GPU,
+  ORDER_WATCH_MEMORY,
+  ORDER_ALLOCATE,
+  ORDER_FREE,
+  ORDER_COPY,
   RESULT,
 };
 
@@ -47,6 +58,8 @@ void channel_close(void);
 void channel_lock(void);
 void channel_unlock(void);
 bool tell(struct message, const void *payload);
+// note is like tell, but the message waits to be sent with a later one.
+void note(struct message);
 // ask obeys orders until wavegraft is done with the event. message becomes the last answer.
 bool ask(struct message *message, const void *payload);
 // report takes the lock and asks.
@@ -55,10 +68,14 @@ void report(struct message, const void *payload);
 // orders.c. obey takes over payload and fd, and sends the result.
 bool obey(const struct message *order, char *payload, int fd);
 
-// loads.c and queues.c put their hooks into the functions that the program will call.
+// loads.c, memory.c and queues.c put their hooks into the functions that the program will call.
 void hook_loads(struct hsa_functions *);
+void hook_memory(struct hsa_functions *);
 void hook_queues(struct hsa_functions *);
 // forget_verdicts makes the next dispatch of every kernel ask again. The caller holds the lock.
 void forget_verdicts(void);
+// watch_memory makes the program wait for an answer to each event about memory. The caller holds the lock.
+void watch_memory(void);
+hsa_status copy_memory(uint64_t to, uint64_t from, size_t size);
 
 #pragma GCC visibility pop

@@ -12,6 +12,8 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int channel = -1;
+static struct message notes[64];
+static size_t noted;
 
 void channel_lock(void) { pthread_mutex_lock(&lock); }
 void channel_unlock(void) { pthread_mutex_unlock(&lock); }
@@ -19,6 +21,7 @@ void channel_unlock(void) { pthread_mutex_unlock(&lock); }
 static bool hang_up(void) {
   if (channel >= 0) close(channel);
   channel = -1;
+  noted = 0;
   return false;
 }
 
@@ -34,6 +37,7 @@ bool channel_open(const char *name) {
   struct sockaddr_un address = {.sun_family = AF_UNIX}; // abstract: the name follows a zero byte
   size_t length = strnlen(name, sizeof address.sun_path - 1);
   memcpy(address.sun_path + 1, name, length);
+  noted = 0;
   channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   while (connect(channel, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length))
     if (errno != EINTR) return hang_up();
@@ -57,13 +61,21 @@ static void advance(struct iovec *parts, size_t bytes) {
 
 bool tell(struct message message, const void *payload) {
   if (channel < 0) return false;
-  struct iovec parts[] = {{&message, sizeof message}, {(void *)payload, message.size}};
-  while (parts[0].iov_len + parts[1].iov_len) {
-    ssize_t sent = sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
+  struct iovec parts[] = {{notes, noted * sizeof *notes}, {&message, sizeof message}, {(void *)payload, message.size}};
+  noted = 0;
+  while (parts[1].iov_len + parts[2].iov_len) {
+    ssize_t sent = sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return hang_up();
     if (sent > 0) advance(parts, sent);
   }
   return true;
+}
+
+void note(struct message message) {
+  if (noted < sizeof notes / sizeof *notes)
+    notes[noted++] = message;
+  else
+    tell(message, NULL);
 }
 
 // receive also takes a file descriptor, if one comes along.

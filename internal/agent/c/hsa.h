@@ -19,6 +19,10 @@ enum {
   HSA_ISA_NAME = 1,
   HSA_POOL_GLOBAL_FLAGS = 1,
   HSA_POOL_FINE_GRAINED = 2,
+  HSA_POOL_COARSE_GRAINED = 4,
+  HSA_POINTER_UNKNOWN = 0,
+  HSA_POINTER_ALLOCATED = 1,
+  HSA_POINTER_LOCKED = 2,
   HSA_PROFILE_FULL = 1,
   HSA_ROUNDING_DEFAULT = 0,
   HSA_QUEUE_COOPERATIVE = 2,
@@ -56,6 +60,13 @@ struct hsa_queue {
   uint32_t size;
 };
 
+// What the runtime knows of an address. Later releases add fields.
+struct hsa_pointer {
+  uint32_t size_of_this, type;
+  uint64_t base, host_base, size, user_data;
+  hsa_handle owner;
+};
+
 typedef void (*hsa_packet_writer)(const void *packets, uint64_t count);
 typedef void (*hsa_packet_handler)(const void *packets, uint64_t count, uint64_t index, void *data, hsa_packet_writer);
 typedef hsa_status (*hsa_visitor)(hsa_handle, void *data);
@@ -76,6 +87,9 @@ struct hsa_tables {
   X(core, 72, queue_create, hsa_status,                                                                              \
     (hsa_handle, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, struct hsa_queue **))                       \
   X(core, 88, queue_destroy, hsa_status, (struct hsa_queue *))                                                       \
+  X(core, 280, region_allocate, hsa_status, (hsa_handle, size_t, uint64_t *))                                        \
+  X(core, 288, region_free, hsa_status, (uint64_t))                                                                  \
+  X(core, 296, memory_copy, hsa_status, (uint64_t, uint64_t, size_t))                                                \
   X(core, 312, signal_create, hsa_status, (int64_t, uint32_t, const hsa_handle *, hsa_handle *))                     \
   X(core, 320, signal_destroy, hsa_status, (hsa_handle))                                                             \
   X(core, 368, signal_wait, int64_t, (hsa_handle, int, int64_t, uint64_t, int))                                      \
@@ -93,11 +107,28 @@ struct hsa_tables {
   X(core, 992, executable_get_symbol, hsa_status, (hsa_handle, const char *, const hsa_handle *, hsa_handle *))      \
   X(amd, 104, pool_get_info, hsa_status, (hsa_handle, int, void *))                                                  \
   X(amd, 112, iterate_pools, hsa_status, (hsa_handle, hsa_visitor, void *))                                          \
+  X(amd, 120, pool_allocate, hsa_status, (hsa_handle, size_t, uint32_t, uint64_t *))                                 \
+  X(amd, 128, pool_free, hsa_status, (uint64_t))                                                                     \
+  X(amd, 176, coarse_lock, hsa_status, (uint64_t, size_t, hsa_handle *, int, uint64_t *))                            \
   X(amd, 184, memory_unlock, hsa_status, (uint64_t))                                                                 \
+  X(amd, 192, memory_fill, hsa_status, (uint64_t, uint32_t, size_t))                                                 \
+  X(amd, 200, interop_map, hsa_status, (uint32_t, hsa_handle *, int, uint32_t, size_t *, uint64_t *, void *, void *))\
+  X(amd, 208, interop_unmap, hsa_status, (uint64_t))                                                                 \
+  X(amd, 224, pointer_info, hsa_status, (uint64_t, struct hsa_pointer *, void *, void *, void *))                    \
+  X(amd, 240, ipc_create, hsa_status, (uint64_t, size_t, void *))                                                    \
+  X(amd, 248, ipc_attach, hsa_status, (const void *, size_t, uint32_t, const hsa_handle *, uint64_t *))              \
+  X(amd, 256, ipc_detach, hsa_status, (uint64_t))                                                                    \
+  X(amd, 264, amd_signal_create, hsa_status, (int64_t, uint32_t, const hsa_handle *, uint64_t, hsa_handle *))        \
   X(amd, 296, intercept_create, hsa_status,                                                                          \
     (hsa_handle, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, struct hsa_queue **))                       \
   X(amd, 304, intercept_register, hsa_status, (struct hsa_queue *, hsa_packet_handler, void *))                      \
-  X(amd, 336, memory_lock, hsa_status, (uint64_t, size_t, hsa_handle *, int, hsa_handle, uint32_t, uint64_t *))
+  X(amd, 336, memory_lock, hsa_status, (uint64_t, size_t, hsa_handle *, int, hsa_handle, uint32_t, uint64_t *))      \
+  X(amd, 368, svm_set, hsa_status, (uint64_t, size_t, void *, size_t))                                               \
+  X(amd, 472, virtual_map, hsa_status, (uint64_t, size_t, size_t, hsa_handle, uint64_t))                             \
+  X(amd, 480, virtual_unmap, hsa_status, (uint64_t, size_t))
+
+// Entries of AMD's table from this offset on came after ROCm 5.2, and may be absent.
+enum { HSA_AMD_SIZE_OLDEST = 400 };
 
 // ROCm 5.6 put two entries into the middle of AMD's table. Only the table's size tells.
 enum { HSA_AMD_INSERTED_AT = 144, HSA_AMD_INSERTED = 16, HSA_AMD_SIZE_WITH_INSERTED = 456 };

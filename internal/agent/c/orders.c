@@ -65,6 +65,23 @@ static hsa_status pin(uint64_t address, size_t size, uint64_t *gpu_address) {
   return status ? status : real.memory_lock(address, size, NULL, 0, pool, 0, gpu_address);
 }
 
+static hsa_status take_if_coarse_grained(hsa_handle pool, void *data) {
+  hsa_handle *found = data;
+  uint32_t flags = 0;
+  real.pool_get_info(pool, HSA_POOL_GLOBAL_FLAGS, &flags);
+  if (!*found && flags & HSA_POOL_COARSE_GRAINED) *found = pool;
+  return HSA_SUCCESS;
+}
+
+static hsa_status allocate_zeroed(hsa_handle gpu, size_t size, uint64_t *address) {
+  hsa_handle pool = 0;
+  size_t words = size / 4 + (size % 4 != 0);
+  hsa_status status = real.iterate_pools(gpu, take_if_coarse_grained, &pool);
+  if (!status) status = real.pool_allocate(pool, 4 * words, 0, address);
+  if (!status && (status = real.memory_fill(*address, 0, words))) real.pool_free(*address);
+  return status;
+}
+
 static hsa_status find_symbol(hsa_handle executable, hsa_handle gpu, const char *name) {
   hsa_handle symbol;
   if (real.executable_get_symbol(executable, name, &gpu, &symbol) == HSA_SUCCESS) return HSA_SUCCESS;
@@ -112,6 +129,10 @@ bool obey(const struct message *order, char *payload, int fd) {
   case ORDER_DEFINE: status = real.executable_define(arg[0], arg[1], payload, arg[2]); break;
   case ORDER_LIST_LIBRARIES: status = list_libraries(&answer, &result.size); break;
   case ORDER_NAME_GPU: status = name_gpu(arg[0], &answer, &result.size); break;
+  case ORDER_WATCH_MEMORY: watch_memory(); break;
+  case ORDER_ALLOCATE: status = allocate_zeroed(arg[0], arg[1], &result.arg[1]); break;
+  case ORDER_FREE: status = real.pool_free(arg[0]); break;
+  case ORDER_COPY: status = copy_memory(arg[0], arg[1], arg[2]); break;
   }
   result.arg[0] = status;
   bool sent = tell(result, answer);
