@@ -8,11 +8,11 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/google/renameio/v2/maybe"
+
+	"github.com/wavegraft/wavegraft/internal/owned"
 )
 
 // FileName is the file that makes a folder a results folder.
@@ -21,12 +21,19 @@ const FileName = "wavegraft.json"
 // DefaultFolder is the results folder of a run that names none.
 const DefaultFolder = "wavegraft-results"
 
-// rankPrefix starts the name of each rank's folder inside a job's folder.
-const rankPrefix = "rank-"
+// filesName is the folder, beside FileName, that holds every other file of a run.
+const filesName = "wavegraft-files"
 
-// RankFolder returns where one rank of a parallel job keeps its results inside the job's folder.
-func RankFolder(dir string, rank int) string {
-	return filepath.Join(dir, fmt.Sprintf("%s%d", rankPrefix, rank))
+var errNewer = errors.New("comes from a newer wavegraft")
+
+// FilesFolder returns where the run in dir keeps its traces, its code and what its tools wrote.
+// The next run in dir empties it.
+func FilesFolder(dir string) string { return filepath.Join(dir, filesName) }
+
+// InFilesFolder reports whether path is a FilesFolder or lies in one.
+func InFilesFolder(path string) bool {
+	absolute, _ := filepath.Abs(path) // without a working folder nothing can be written there either
+	return strings.Contains(filepath.ToSlash(absolute)+"/", "/"+filesName+"/")
 }
 
 // CheckFolder reports whether dir may receive the results of a job of so many ranks, or of a single
@@ -61,13 +68,7 @@ func CheckFolder(dir string, ranks int) error {
 	if !ours && foreign != "" {
 		return fmt.Errorf("%s holds files that are not wavegraft's, such as %q: choose a new or empty folder", dir, foreign)
 	}
-	return nil
-}
-
-func rankOf(entry fs.DirEntry) (int, bool) {
-	number, found := strings.CutPrefix(entry.Name(), rankPrefix)
-	rank, err := strconv.Atoi(number)
-	return rank, found && err == nil && entry.IsDir()
+	return owned.Check(FilesFolder(dir))
 }
 
 // Write stores r in dir, which it creates if need be. Earlier results are replaced atomically.
@@ -91,54 +92,13 @@ func (r *Results) WriteJSON(w io.Writer) error {
 	return encoder.Encode(&normal)
 }
 
-// Read returns the results in dir. If dir holds one folder per rank, they are merged; a rank that
-// cannot be read makes the results incomplete, and the others are kept.
+// Read returns the results in dir. If dir holds one folder per rank, they are merged as by Open.
 func Read(dir string) (*Results, error) {
-	entries, err := os.ReadDir(dir)
+	stored, err := Open(dir)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not a results folder: %w", dir, err)
+		return nil, err
 	}
-	file := filepath.Join(dir, FileName)
-	hasFile := slices.ContainsFunc(entries, func(entry fs.DirEntry) bool { return entry.Name() == FileName })
-	ranks := slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
-		_, isRank := rankOf(entry)
-		return !isRank
-	})
-	switch {
-	case hasFile && len(ranks) > 0:
-		return nil, fmt.Errorf("%s holds both a single run and the ranks of a job: remove %s or the %sN folders",
-			dir, FileName, rankPrefix)
-	case hasFile:
-		return readFile(file)
-	case len(ranks) > 0:
-		return readRanks(dir, ranks), nil
-	}
-	return nil, fmt.Errorf("%s is not a results folder: it has no %s ('wavegraft run -o DIR' writes one)", dir, FileName)
-}
-
-func readRanks(dir string, ranks []fs.DirEntry) *Results {
-	runs := make([]*Results, len(ranks))
-	present := make(map[int]bool)
-	for i, rank := range ranks {
-		number, _ := rankOf(rank)
-		present[number] = true
-		run, err := readFile(filepath.Join(dir, rank.Name(), FileName))
-		if err != nil {
-			run = New(GPU{})
-			run.MarkIncomplete(err.Error())
-		}
-		for j, note := range run.Notes {
-			run.Notes[j] = rank.Name() + ": " + note
-		}
-		runs[i] = run
-	}
-	merged := Merge(runs...)
-	for rank := range ranks { // a gap, if there is one, shows among the first numbers
-		if !present[rank] {
-			merged.MarkIncomplete(RankFolder(dir, rank) + " is missing")
-		}
-	}
-	return merged
+	return stored.Results, nil
 }
 
 func readFile(path string) (*Results, error) {
@@ -151,8 +111,7 @@ func readFile(path string) (*Results, error) {
 	err = json.Unmarshal(text, &r)
 	switch {
 	case r.Version > Version:
-		return nil, fmt.Errorf("%s comes from a newer wavegraft (format version %d; this one reads %d): upgrade wavegraft",
-			path, r.Version, Version)
+		return nil, fmt.Errorf("%s %w (format version %d; this one reads %d): upgrade wavegraft", path, errNewer, r.Version, Version)
 	case err != nil:
 		return nil, fmt.Errorf("%s is damaged: %w", path, err)
 	case r.Version < 1 || r.Kernels == nil:

@@ -24,6 +24,7 @@ func Merge(runs ...*Results) *Results {
 		sum.Kernels = append(sum.Kernels, run.Kernels...)
 		sum.Errors = append(sum.Errors, run.Errors...)
 		sum.Skipped = append(sum.Skipped, run.Skipped...)
+		sum.Ranks = append(sum.Ranks, run.Ranks...)
 	}
 	sum.GPU.Target = strings.Join(targets, ",")
 	sum.Normalize()
@@ -34,7 +35,7 @@ func Merge(runs ...*Results) *Results {
 // order, and makes empty lists non-nil. Blocks of different code objects stay apart. The lists
 // are replaced, so whatever shared them is not changed.
 func (r *Results) Normalize() {
-	r.Tools = union(nil, r.Tools...)
+	r.Tools, r.Ranks = union(nil, r.Tools...), foldRanks(r.Ranks)
 	r.Kernels = fold(r.Kernels, func(a, b Kernel) int { return cmp.Compare(a.Name, b.Name) }, (*Kernel).add)
 	for i := range r.Kernels {
 		r.Kernels[i].normalize()
@@ -77,11 +78,21 @@ func (k *Kernel) normalize() {
 		sum.Executions += b.Executions
 		sum.ActiveLanes = addMeasured(sum.ActiveLanes, b.ActiveLanes)
 		sum.Splits = addMeasured(sum.Splits, b.Splits)
+		sum.Edges = addEdges(sum.Edges, b.Edges)
 	})
 	k.Opcodes = fold(k.Opcodes, func(a, b Opcode) int {
 		return cmp.Or(cmp.Compare(a.Mnemonic, b.Mnemonic), cmp.Compare(a.Unit, b.Unit))
 	}, func(sum *Opcode, o Opcode) { sum.Executions += o.Executions })
 	slices.SortStableFunc(k.Opcodes, func(a, b Opcode) int { return cmp.Compare(b.Executions, a.Executions) })
+}
+
+// addEdges drops the edges if only one side has them, as addMeasured does.
+func addEdges(a, b []Edge) []Edge {
+	if a == nil || b == nil {
+		return nil
+	}
+	return fold(slices.Concat(a, b), func(a, b Edge) int { return cmp.Compare(a.To, b.To) },
+		func(sum *Edge, e Edge) { sum.Count += e.Count })
 }
 
 // addMeasured drops a figure that only one side measured: it would not match the summed executions.

@@ -17,6 +17,9 @@ type Results struct {
 	Kernels []Kernel  `json:"kernels"`
 	Errors  []Error   `json:"errors"`
 	Skipped []Skipped `json:"skipped"`
+	// Job is stored by each rank of a parallel job. Reading turns it into an entry of Ranks.
+	Job   *Job   `json:"job,omitempty"`
+	Ranks []Rank `json:"ranks,omitempty"`
 }
 
 // GPU names the device that ran the kernels.
@@ -66,6 +69,14 @@ type Block struct {
 	// Splits counts the times that an instruction of the block switched some lanes off and left others on.
 	// It is nil when not measured.
 	Splits *uint64 `json:"splits,omitempty"`
+	// Edges lists the blocks that can follow this one. After a call, that is the block to which it returns.
+	Edges []Edge `json:"edges,omitempty"`
+}
+
+// Edge counts the times that a wave went on to the block at an address.
+type Edge struct {
+	To    uint64 `json:"to"`
+	Count uint64 `json:"count"`
 }
 
 // Frame is a place in a function's source: a block's own, or that of the call to the frame before it.

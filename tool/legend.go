@@ -139,6 +139,7 @@ func (l *legend) read(totals []uint64, obj *codeobj.Object, set *isa.Set, into *
 			return nil, err
 		}
 	}
+	l.connect(into.Blocks, executions)
 	for _, t := range l.Tallies {
 		if counts.tallies[t.Name] == nil {
 			counts.tallies[t.Name] = make([]*uint64, len(into.Blocks))

@@ -1,27 +1,29 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
 	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/wavegraft/wavegraft/internal/owned"
 	"github.com/wavegraft/wavegraft/internal/report"
 	"github.com/wavegraft/wavegraft/results"
 )
 
-var reportFormats = []string{"text", "json", "pprof"}
+var reportFormats = func() (all []string) {
+	for _, format := range report.Formats {
+		all = append(all, format.Name)
+	}
+	return all
+}()
 
 type reportFlags struct {
+	report.Options
 	format, output string
 	top            uint
 	diff, gate     bool
@@ -58,17 +60,23 @@ func (f *reportFlags) check(dirs []string) error {
 		return usageErrorf("there is no format %q: choose one of %s", f.format, strings.Join(reportFormats, ", "))
 	case f.diff && len(dirs) != 2:
 		return usageErrorf("--diff takes two folders: before and after")
-	case f.diff && f.format == "pprof":
-		return usageErrorf("--diff writes text or json; pprof compares two profiles itself, with -diff_base")
+	case f.diff && f.format != "text" && f.format != "json":
+		return usageErrorf("--diff writes text or json")
 	case f.gate && (!f.diff || !(f.failAbove >= 0)):
 		return usageErrorf("--fail-above needs --diff and a percentage of 0 or more")
-	case f.format == "pprof" && f.output == "" && term.IsTerminal(int(os.Stdout.Fd())):
-		return usageErrorf("a pprof profile is binary: name a file with -o")
-	case filepath.Base(f.output) == results.FileName:
-		return usageErrorf("-o %s would replace stored results: choose another name", f.output)
+	case f.chosen().Binary && f.toStdout() && term.IsTerminal(int(os.Stdout.Fd())):
+		return usageErrorf("%s is a binary format: name a file with -o", f.format)
+	case filepath.Base(f.output) == results.FileName || results.InFilesFolder(f.output):
+		return usageErrorf("-o %s would replace or mix with stored results: choose another name", f.output)
 	}
 	return nil
 }
+
+func (f *reportFlags) chosen() report.Format {
+	return report.Formats[slices.Index(reportFormats, f.format)]
+}
+
+func (f *reportFlags) toStdout() bool { return f.output == "" || f.output == "-" }
 
 func (f *reportFlags) run(dirs []string) error {
 	if err := f.check(dirs); err != nil {
@@ -77,29 +85,26 @@ func (f *reportFlags) run(dirs []string) error {
 	if len(dirs) == 0 {
 		dirs = []string{results.DefaultFolder}
 	}
-	runs := make([]*results.Results, len(dirs))
-	for i, dir := range dirs {
-		var err error
-		if runs[i], err = results.Read(dir); err != nil {
-			return err
-		}
-	}
 	if f.diff {
-		return f.compare(runs[0], runs[1])
+		return f.compare(dirs[0], dirs[1])
 	}
-	merged := results.Merge(runs...)
-	return f.write(func(w io.Writer) error {
-		switch f.format {
-		case "json":
-			return merged.WriteJSON(w)
-		case "pprof":
-			return report.Profile(w, merged)
-		}
-		return report.Text(w, merged, int(f.top))
-	})
+	stored, err := results.Open(dirs...)
+	if err != nil {
+		return err
+	}
+	f.Top = int(f.top)
+	return f.write(func(w io.Writer) error { return f.chosen().Write(w, stored, f.Options) })
 }
 
-func (f *reportFlags) compare(before, after *results.Results) error {
+func (f *reportFlags) compare(beforeDir, afterDir string) error {
+	before, err := results.Read(beforeDir)
+	if err != nil {
+		return err
+	}
+	after, err := results.Read(afterDir)
+	if err != nil {
+		return err
+	}
 	diff, err := report.Compare(before, after)
 	if err != nil {
 		return err
@@ -115,20 +120,8 @@ func (f *reportFlags) compare(before, after *results.Results) error {
 }
 
 func (f *reportFlags) write(view func(io.Writer) error) error {
-	var text bytes.Buffer
-	if err := view(&text); err != nil {
-		return err
+	if f.toStdout() {
+		return owned.Buffered(os.Stdout, view)
 	}
-	if f.output == "" || f.output == "-" {
-		_, err := text.WriteTo(os.Stdout)
-		return err
-	}
-	write := maybe.WriteFile
-	if info, err := os.Lstat(f.output); err == nil && !info.Mode().IsRegular() {
-		write = os.WriteFile // a device, a pipe or a link to one must stay what it is
-	}
-	if err := write(f.output, text.Bytes(), 0o666); err != nil {
-		return fmt.Errorf("writing %s: %w", f.output, cmp.Or(errors.Unwrap(err), err))
-	}
-	return nil
+	return owned.WriteFile(f.output, view)
 }

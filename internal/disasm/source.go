@@ -2,16 +2,13 @@ package disasm
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 
 	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/kept"
 	"github.com/wavegraft/wavegraft/internal/names"
 )
-
-// maxSourceSize keeps a file that debug information names from filling memory.
-const maxSourceSize = 16 << 20
 
 // sourceFiles reads each source file once. It is safe for concurrent use.
 type sourceFiles struct {
@@ -19,14 +16,10 @@ type sourceFiles struct {
 }
 
 func readLines(path string) []string {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxSourceSize {
-		return nil
+	if source, found := kept.ReadSource(path); found {
+		return strings.Split(source.Text, "\n")
 	}
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return nil
-	}
-	return strings.Split(strings.TrimPrefix(string(data), "\ufeff"), "\n")
+	return nil
 }
 
 // appendLine appends a comment with the place and, if the file is here, what stands there.

@@ -95,6 +95,7 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	if err != nil {
 		return outcome, err
 	}
+	defer output.release()
 	exit, ran, err := s.observe(job, executable, output)
 	if !ran {
 		return outcome, err
@@ -124,7 +125,7 @@ func (s *session) observe(job *launch.Job, executable string, output *output) (e
 	if _, interrupted := job.Interrupted(); interrupted {
 		return exit, false, nil
 	}
-	if err = output.begin(s.options.emptyResults()); err == nil && s.options.Stats != "" {
+	if err = output.begin(); err == nil && s.options.Stats != "" {
 		err = gpu.stats.open(s.options.Stats)
 	}
 	if err != nil {

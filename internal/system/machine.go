@@ -84,18 +84,3 @@ func (m Machine) Library(pattern string) string {
 	return ""
 }
 
-// Rank returns this process's place in an MPI or Slurm job, and how many places there are.
-// Outside a job, and in a job of one, ranks is 0.
-func Rank() (rank, ranks int) {
-	for _, launcher := range [][2]string{
-		{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-		{"PMI_RANK", "PMI_SIZE"},
-		{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"},
-	} {
-		rank, err := strconv.Atoi(os.Getenv(launcher[0]))
-		if ranks, _ := strconv.Atoi(os.Getenv(launcher[1])); err == nil && rank >= 0 && ranks > 1 {
-			return rank, ranks
-		}
-	}
-	return 0, 0
-}

@@ -1,0 +1,68 @@
+package kept
+
+import (
+	"bytes"
+	"os"
+	"strings"
+)
+
+// The code of the kernels that a tool measured, and the source files that it names.
+const (
+	Listings File[Listing] = "listings.jsonl.zst"
+	Sources  File[Source]  = "sources.jsonl.zst"
+)
+
+// Listing is the original code of a kernel and of what it may call.
+type Listing struct {
+	Kernel     string   `json:"kernel"`
+	CodeObject string   `json:"code_object"`
+	Files      []string `json:"files"`
+	Blocks     []Block  `json:"blocks"`
+}
+
+// Block is a basic block, as in results.Block.
+type Block struct {
+	Function     string        `json:"function"`
+	Callee       uint64        `json:"callee,omitempty"` // the address that it ends by calling, if that is known
+	Instructions []Instruction `json:"instructions"`
+}
+
+// Instruction is an instruction with its source line, which is 0 where there is none.
+type Instruction struct {
+	Address uint64 `json:"address"`
+	Text    string `json:"text"`
+	File    int    `json:"file,omitempty"` // in Listing.Files
+	Line    int    `json:"line,omitempty"`
+}
+
+// Source is a source file as it was when the program ran.
+type Source struct {
+	File string `json:"file"`
+	Text string `json:"text"`
+}
+
+// Place returns where one of the listing's instructions comes from, or "" and 0.
+func (l *Listing) Place(inst Instruction) (file string, line int) {
+	if inst.Line <= 0 || inst.File < 0 || inst.File >= len(l.Files) {
+		return "", 0
+	}
+	return l.Files[inst.File], inst.Line
+}
+
+// maxSourceSize keeps a file that debug information names from filling memory.
+const maxSourceSize = 16 << 20
+
+// ReadSource returns the text of a file that debug information names, with plain line ends and no
+// byte order mark. It reports false if the file is not here, or is not text.
+func ReadSource(path string) (Source, bool) {
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || info.Size() == 0 || info.Size() > maxSourceSize {
+		return Source{}, false
+	}
+	data, err := os.ReadFile(path)
+	if err != nil || bytes.IndexByte(data, 0) >= 0 {
+		return Source{}, false
+	}
+	return Source{path, lineEnds.Replace(strings.TrimPrefix(string(data), "\ufeff"))}, true
+}
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")

@@ -1,0 +1,33 @@
+package report
+
+import (
+	"io"
+
+	"github.com/wavegraft/wavegraft/results"
+)
+
+// Options adjust the formats to which they apply.
+type Options struct {
+	Top   int    // text: rows of each table, or 0 for all
+	Table string // parquet: which table goes into a single file; "" is the most detailed
+}
+
+// Format is a way to write results. Write streams, so it may fail after it has written some.
+type Format struct {
+	Name   string
+	Binary bool
+	Write  func(w io.Writer, s *results.Stored, o Options) error
+}
+
+// Formats lists them all, the default first.
+var Formats = []Format{
+	{Name: "text", Write: func(w io.Writer, s *results.Stored, o Options) error {
+		if err := Text(w, s.Results, o.Top); err != nil {
+			return err
+		}
+		return rankText(w, s, o.Top)
+	}},
+	{Name: "json", Write: func(w io.Writer, s *results.Stored, _ Options) error { return s.WriteJSON(w) }},
+	{Name: "pprof", Binary: true, Write: func(w io.Writer, s *results.Stored, _ Options) error { return Profile(w, s.Results) }},
+	{Name: "perfetto", Write: func(w io.Writer, s *results.Stored, _ Options) error { return Perfetto(w, s) }},
+}
