@@ -10,17 +10,22 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 )
 
-// WriteFile replaces the file at path with what fill writes, whole or not at all. A device, a
-// pipe or a link, such as /dev/stdout, stays what it is and is written through.
+var openFile = regexp.MustCompile(`^/(dev/(std(out|err)$|fd/)|proc/)`)
+
+// WriteFile replaces the file at path with what fill writes, whole or not at all. A link is
+// followed. A device, a pipe or a name for an open file, such as /dev/stdout, is written to as it is.
 func WriteFile(path string, fill func(io.Writer) error) error {
-	info, err := os.Lstat(path)
-	if err == nil && !info.Mode().IsRegular() {
-		return named(path, write(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, fill))
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() || openFile.MatchString(path) {
+		return named(path, write(path, os.O_WRONLY|os.O_APPEND, fill))
 	}
+	target, _ := filepath.EvalSymlinks(path)
+	target = cmp.Or(target, path)
 	// renameio, which would do this, does not build for Windows.
-	staged := filepath.Join(filepath.Dir(path), hidden+rand.Text())
+	staged := filepath.Join(filepath.Dir(target), hidden+rand.Text())
 	defer os.Remove(staged)
 	if err := write(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fill); err != nil {
 		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == staged {
@@ -31,7 +36,7 @@ func WriteFile(path string, fill func(io.Writer) error) error {
 	if info != nil {
 		_ = os.Chmod(staged, info.Mode().Perm()) // not every file system has permissions
 	}
-	return named(path, os.Rename(staged, path))
+	return named(path, os.Rename(staged, target))
 }
 
 func write(path string, flags int, fill func(io.Writer) error) error {
