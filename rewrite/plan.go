@@ -23,6 +23,7 @@ type Plan struct {
 	inBlock     [][]insertion // by block index
 	counters    []counter
 	uncounted   Counter
+	onStack     map[uint64]bool // by address, for buffer instructions; nil until asked for
 	forceSpills bool
 	err         error
 }
