@@ -26,6 +26,8 @@ var le = binary.LittleEndian
 type GPU struct {
 	Space  *memory.Space
 	Device *shader.Device
+	// OnAccess is given to each dispatch, as shader.Dispatch describes it.
+	OnAccess func(*shader.Access)
 
 	id    target.ID
 	queue func() uint64

@@ -113,6 +113,7 @@ func (g *GPU) Submit(ctx context.Context, p Packet) (shader.Stats, error) {
 		scratch := g.allocScratch(&d)
 		defer g.Free(scratch)
 	}
+	d.OnAccess = g.OnAccess
 	return g.Device.Run(ctx, d)
 }
 

@@ -127,6 +127,9 @@ func (b *buffer) general(w *wave, a *access, indices, offsets *simd.Lanes, commo
 			addresses[0][lane], addresses[1][lane] = uint32(address), uint32(address>>32)
 			inRange |= uint64(bit(b.holds(index, offset+uint64(part.size)))) << lane
 		}
+		if x := w.worker.witness; x != nil {
+			x.muted, x.whole = done > 0, a.size
+		}
 		w.wide(&part, addresses, 0, inRange)
 		part.miss(w, active&^inRange)
 		done += part.size

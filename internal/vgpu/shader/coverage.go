@@ -10,7 +10,7 @@ import (
 func (d *Device) Implements(in isa.Inst) bool {
 	const nameable = 256
 	t := translator{Inst: in, program: &program{
-		profile: profile{in.Set().Lanes(), codeobj.Registers{VGPRs: nameable, AGPRs: nameable, SGPRs: sVCC}},
+		profile: profile{lanes: in.Set().Lanes(), Registers: codeobj.Registers{VGPRs: nameable, AGPRs: nameable, SGPRs: sVCC}},
 		device:  d, set: in.Set(), constants: map[uint64]*simd.Pair{},
 	}}
 	t.translate()

@@ -64,6 +64,9 @@ type Dispatch struct {
 	LDSAperture, ScratchAperture uint64 // each starts 4 GiB of flat addresses
 	// Interrupt is called for s_sendmsg MSG_INTERRUPT, from any goroutine. It may be nil.
 	Interrupt func(m0 uint32)
+	// OnAccess, unless nil, is called for each memory access, from any goroutine but in order for each
+	// wave. Its argument is valid during the call.
+	OnAccess func(*Access)
 }
 
 // Scratch is a queue's private memory: a slot for each wave that may be resident.

@@ -39,6 +39,9 @@ func (wk *worker) bytes(address, size uint64, write bool) []byte {
 
 // global makes an access at base plus each active lane's offset. There must be an active lane.
 func (w *wave) global(a *access, base uint64, offsets *simd.Lanes, active uint64) {
+	if x := w.worker.witness; x != nil {
+		x.global(a, base, offsets, active)
+	}
 	if a.atomic != nil {
 		for lane := range eachLane(active) {
 			w.checkAtomic(base+uint64(offsets[lane]), a.size, lane)
@@ -161,6 +164,9 @@ func (w *wave) flat(a *access, addresses *simd.Pair, offset int64, active uint64
 // private makes an access to scratch from base, at each active lane's offset plus a common one.
 // The lanes' dwords are interleaved. What lies outside the wave's own slot is another wave's, so that is a fault.
 func (w *wave) private(a *access, base uint64, offsets *simd.Lanes, common uint32, active uint64) {
+	if x := w.worker.witness; x != nil {
+		defer x.private(w, a, base, offsets, common, active)()
+	}
 	row, room := uint32(4*w.lanes), uint64(0)
 	if used, granted := base-w.scratch, w.worker.launch.scratchBytes; used < granted {
 		room = (granted - used) / uint64(row) * 4

@@ -61,7 +61,7 @@ func (d *Device) prepare(dispatch Dispatch) (*launch, error) {
 	}
 	p := d.id.Processor
 	l := &launch{Dispatch: dispatch, device: d, descriptor: descriptor, inputs: descriptor.Inputs(p)}
-	if l.program, err = d.program(profile{descriptor.Lanes(), descriptor.Registers(p)}); err != nil {
+	if l.program, err = d.program(profile{descriptor.Lanes(), descriptor.Registers(p), dispatch.OnAccess != nil}); err != nil {
 		return nil, err
 	}
 	if err := l.size(p); err != nil {

@@ -21,6 +21,9 @@ func (w *wave) local(a *access, offsets *simd.Lanes, common uint32, active uint6
 
 // localUpTo is local for offsets whose greatest is known. Dwords out of range read as zero and are not written.
 func (w *wave) localUpTo(a *access, offsets *simd.Lanes, greatest, common uint32, active uint64) {
+	if x := w.worker.witness; x != nil {
+		x.within("shared", w.worker.launch.LDSAperture, a, offsets, common, active)
+	}
 	lds := w.group.lds
 	if uint64(greatest)+uint64(common)+uint64(a.size) <= uint64(len(lds)) {
 		a.perform(w, lds[common:], offsets, 0, active, false)

@@ -72,7 +72,7 @@ func walkKernel(t *testing.T, object *codeobj.Object, kernel *codeobj.Kernel, co
 	if err != nil || space.Map(kernel.Entry, code, memory.ReadOnly) != nil {
 		t.Fatal(kernel.Name, err)
 	}
-	p, err := device.program(profile{kernel.Descriptor.Lanes(), kernel.Descriptor.Registers(object.Target.Processor)})
+	p, err := device.program(profile{lanes: kernel.Descriptor.Lanes(), Registers: kernel.Descriptor.Registers(object.Target.Processor)})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -15,6 +15,7 @@ import (
 type profile struct {
 	lanes int
 	codeobj.Registers
+	witnesses bool // accesses are reported
 }
 
 // program is the code that waves of one profile have reached.
@@ -95,7 +96,7 @@ func (p *program) blockAt(pc uint64) *block {
 	for last := false; !last && len(b.insts) < maxBlock; {
 		last = p.extend(b)
 	}
-	if native.Available && p.device.seed == 0 {
+	if native.Available && p.device.seed == 0 && !p.witnesses {
 		b.heat = new(heat)
 	}
 	p.blocks[pc] = b
@@ -116,6 +117,9 @@ func (p *program) extend(b *block) (last bool) {
 	}
 	t := translator{program: p, Inst: in, next: b.end + uint64(in.Size())}
 	main := t.translate()
+	if p.witnesses {
+		main = t.witnessed(main)
+	}
 	if p.device.seed != 0 {
 		main = t.adverse(main)
 	}

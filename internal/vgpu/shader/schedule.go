@@ -39,6 +39,7 @@ type worker struct {
 	unused    []*group // kept for their memory
 	current   *wave
 	adversary *adversary // or nil
+	witness   *witness   // or nil
 	stats     Stats
 
 	temps      *[numTemps]simd.Pair
@@ -88,7 +89,10 @@ func (l *launch) run(ctx context.Context) (Stats, error) {
 func (l *launch) work(slot int) {
 	wk, _ := workers.Get().(*worker)
 	wk.launch, wk.stats, wk.regions = l, Stats{}, [len(wk.regions)]*memory.Region{}
-	wk.lastRegion, wk.adversary = nil, nil
+	wk.lastRegion, wk.adversary, wk.witness = nil, nil, nil
+	if l.OnAccess != nil {
+		wk.witness = new(witness)
+	}
 	if d := l.device; d.seed != 0 {
 		wk.adversary = newAdversary(d.seed, d.runs.Add(1))
 	}

@@ -21,7 +21,7 @@ func (t *translator) scalarMemory() step {
 	case !ok:
 		return t.refuse(t.Mnemonic())
 	case kind == "load":
-		return t.scalarLoad(a, t.scalarAddress(a.size))
+		return t.scalarLoad(a, t.witnessedLoad(a, t.scalarAddress(a.size)))
 	}
 	return t.scalarStore(a, t.scalarAddress(a.size))
 }

@@ -17,6 +17,8 @@ func (t *translator) vectorMemory() step {
 	switch name := t.name(); {
 	case t.flag(isa.TFE):
 		return t.refuse("texture fail enable")
+	case strings.Contains(name, "_format_") && t.Is(isa.ToLDS):
+		return t.refuse("a typed load into LDS")
 	case strings.Contains(name, "_format_"):
 		return t.typedBuffer()
 	case strings.HasSuffix(name, "_block"):
