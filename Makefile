@@ -4,16 +4,22 @@ CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/wavegraft-test
 export PATH := $(CACHE)/go/bin:$(CACHE)/golangci-lint/bin:$(PATH)
 
 WARNINGS := -Wall -Wextra -Werror
-# These only read files, and must build on systems that have no ROCm.
-PORTABLE := ./target/... ./container/... ./codeobj/... ./isa/... ./flow/... ./verify/...
 sources = $(shell find . -name '$(1)' -not -path '*/testdata/*' -not -path './build/*')
 # Generators and benchmarks against peers have modules of their own, which keeps their dependencies out of ours.
 MODULES = $(dir $(call sources,go.mod))
 
-.PHONY: build demo deps test test-full bench lint clean install-build install-demo install-test install-lint
+.PHONY: build dist docs demo deps test test-full bench lint clean install-build install-demo install-test install-lint
 
 build: install-build
 	go build -o wavegraft ./cmd/wavegraft
+
+dist: install-build
+	scripts/dist build/dist
+
+# The pages that are generated.
+docs: install-test
+	go test ./test/manual -run CommandsPage -update
+	go test ./internal/vgpu/shader -run CoveragePage -update
 
 demo: install-demo build build/mandelbrot build/pi
 	./wavegraft run --tool blocks -o build/mandelbrot-results -- build/mandelbrot
@@ -41,11 +47,11 @@ bench: install-test
 lint: install-lint
 	go vet ./...
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
-	GOOS=darwin GOARCH=arm64 go build $(PORTABLE)
-	GOOS=windows GOARCH=amd64 go build $(PORTABLE)
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/wavegraft
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/wavegraft
 	for file in $(call sources,*.c); do cc $(WARNINGS) -O2 -c $$file -o /dev/null || exit; done
 	for file in $(call sources,*.cpp); do c++ $(WARNINGS) -std=c++17 -isystem $$(llvm-config-22 --includedir) -fsyntax-only $$file || exit; done
-	shellcheck scripts/install .ci/run
+	shellcheck scripts/* .ci/run
 
 install-build install-demo install-test install-lint: install-%:
 	@scripts/install $*

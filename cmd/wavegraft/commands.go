@@ -2,22 +2,30 @@ package main
 
 import "github.com/spf13/cobra"
 
-func commands() []*cobra.Command {
-	return []*cobra.Command{
-		// Reading files.
-		lsCommand(),
-		verifyCommand(),
-		extractCommand(),
-		disasmCommand(),
-
-		// Changing files.
-		replaceCommand(),
-		prefetchCommand(),
-		instrumentCommand(),
-
-		// Running programs.
+// addCommands adds the commands in the order in which help and the manual show them.
+func addCommands(root *cobra.Command) {
+	cobra.EnableCommandSorting = false
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	group("Running programs",
 		runCommand(),
 		reportCommand(),
 		doctorCommand(),
-	}
+	)
+	group("Reading files",
+		lsCommand(),
+		extractCommand(),
+		disasmCommand(),
+		verifyCommand(),
+	)
+	group("Changing files",
+		instrumentCommand(),
+		replaceCommand(),
+		prefetchCommand(),
+	)
 }

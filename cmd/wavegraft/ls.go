@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -142,22 +141,4 @@ func (l *lister) fail(err error) {
 		warn(l.stderr, err)
 		l.status = max(l.status, statusFailed)
 	}
-}
-
-// warn prints an error that may quote names from a file.
-func warn(w io.Writer, err error) {
-	for line := range strings.SplitSeq(err.Error(), "\n") {
-		fmt.Fprintln(w, "wavegraft:", names.Safe(line))
-	}
-}
-
-// reported prints an error that may quote names from a file, and returns the status to end with.
-func reported(command *cobra.Command, err error) error {
-	if err == nil {
-		return nil
-	}
-	if warn(command.ErrOrStderr(), err); errors.Is(err, inventory.ErrUnknownTarget) {
-		return &exitError{status: statusUsage}
-	}
-	return &exitError{status: statusFailed}
 }

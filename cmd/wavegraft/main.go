@@ -6,44 +6,25 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"strings"
 
 	"github.com/spf13/cobra"
 )
 
-// Exit statuses that every command shares.
-const (
-	statusFailed = 1
-	statusUsage  = 2
-)
-
-// exitError ends the program with a chosen status. With no cause, nothing is printed.
-type exitError struct {
-	status int
-	cause  error
-}
-
-func (e *exitError) Error() string {
-	if e.cause == nil {
-		return fmt.Sprintf("exit status %d", e.status)
-	}
-	return e.cause.Error()
-}
-
-func (e *exitError) Unwrap() error { return e.cause }
-
-// usageErrorf reports a mistake on the command line that the flag parser cannot see.
-func usageErrorf(format string, args ...any) error {
-	return &exitError{statusUsage, fmt.Errorf(format, args...)}
-}
-
 // collectLessOften suits commands that make much garbage and keep a small, bounded part of it.
 func collectLessOften() { debug.SetGCPercent(300) }
 
+// version returns the tag that the program was built from, or else the release and the commit.
 func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "(devel)" && info.Main.Version != "" {
-		return info.Main.Version
+	const release = "0.1.0"
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Main.Version == "(devel)" || info.Main.Version == "" {
+		return release
 	}
-	return "0.1.0"
+	if commit, untagged := strings.CutPrefix(info.Main.Version, "v0.0.0-"); untagged {
+		return release + "+" + strings.NewReplacer("-", ".", "+", ".").Replace(commit)
+	}
+	return strings.TrimPrefix(info.Main.Version, "v")
 }
 
 func main() {
@@ -55,11 +36,12 @@ func main() {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(commands()...)
+	addCommands(root)
 
 	// Whatever fails before a command starts is a mistake on the command line.
 	status := statusUsage
 	for _, command := range root.Commands() {
+		addCompletions(command)
 		run := command.RunE
 		command.RunE = func(command *cobra.Command, args []string) error {
 			status = statusFailed

@@ -11,6 +11,8 @@ import (
 func runCommand() *cobra.Command    { return linuxOnly("run") }
 func doctorCommand() *cobra.Command { return linuxOnly("doctor") }
 
+func gpuChoices() []string { return nil }
+
 func linuxOnly(name string) *cobra.Command {
 	return &cobra.Command{
 		Use:                name,

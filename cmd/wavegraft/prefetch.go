@@ -12,7 +12,7 @@ import (
 	"runtime"
 	"syscall"
 
-	"github.com/google/renameio/v2"
+	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/container"
@@ -47,7 +47,7 @@ func prefetchCommand() *cobra.Command {
 	flags.StringVar(&o.build.Dir, "build-dir", "", "build, patch and link again a target of the CMake build in `DIR`")
 	flags.StringVar(&o.build.Target, "target", "", "the `CMAKE_TARGET`")
 	flags.BoolVar(&o.build.PatchOnly, "skip-build-round1", false, "only patch, as a PRE_LINK step does")
-	flags.IntVar(&o.build.Jobs, "jobs", runtime.NumCPU(), "run `N` build jobs at once")
+	flags.IntVar(&o.build.Jobs, "jobs", 0, "run `N` build jobs at once (default: one for each core)")
 	flags.StringVar(&o.show, "show", "", "list each prefetch in `FILE`; exit 1 if one reaches outside its function")
 	flags.BoolVar(&o.DryRun, "dry-run", false, "print the operands; build and write nothing")
 	flags.StringVar(&o.Label, "label", "", "patch only the sites named `NAME`")
@@ -67,6 +67,9 @@ func prefetchCommand() *cobra.Command {
 func (o *prefetchOptions) run(command *cobra.Command, _ []string) error {
 	if _, err := target.Parse(o.GPU); o.GPU != "" && err != nil {
 		return usageErrorf("--objdump-mcpu: %w", err)
+	}
+	if !command.Flags().Changed("jobs") {
+		o.build.Jobs = runtime.NumCPU()
 	}
 	switch {
 	case command.Flags().Changed("show"):
@@ -118,7 +121,7 @@ func (o *prefetchOptions) patch(ctx context.Context, stdout, stderr io.Writer) (
 		report.Print(stdout, stderr, o.DryRun)
 	}
 	if o.dump && err == nil {
-		err = renameio.WriteFile(o.outputName("_merged.txt"), dump.Bytes(), 0o666)
+		err = maybe.WriteFile(o.outputName("_merged.txt"), dump.Bytes(), 0o666)
 	}
 	return err
 }

@@ -121,8 +121,11 @@ func (p *printer) location(addr uint64) {
 
 func (p *printer) instruction(b *body, inst flow.Inst) {
 	if h, ok := b.halves[inst.Address]; ok {
-		mnemonic := map[bool]string{false: "s_add_u32", true: "s_addc_u32"}[h.high]
-		p.printf("\t%s %v, %v, %s\n", mnemonic, inst.Operand(isa.SDst).Reg, h.source, p.distance(b, h))
+		add := "s_add_u32"
+		if h.high {
+			add = "s_addc_u32"
+		}
+		p.printf("\t%s %v, %v, %s\n", add, inst.Operand(isa.SDst).Reg, h.source, p.distance(b, h))
 		return
 	}
 	text := inst.String()

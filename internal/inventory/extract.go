@@ -8,9 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/google/renameio/v2"
-
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/atomicfile"
 )
 
 // Extract writes each of some entries of f as a file directly in dir, and tells written its path.
@@ -29,7 +28,7 @@ func Extract(ctx context.Context, f *container.File, entries []*container.Entry,
 	for _, e := range entries {
 		name := fmt.Sprintf("%s.%0*d.%s%s", plain(filepath.Base(e.File)), digits, numbers[e], plain(e.Target), e.Kind.Extension())
 		path := filepath.Join(dir, name)
-		if err := errors.Join(ctx.Err(), write(e, path)); err == nil {
+		if err := write(ctx, e, path); err == nil {
 			written(path)
 		} else if failures = append(failures, err); !isDamage(err) {
 			break
@@ -43,17 +42,14 @@ func isDamage(err error) bool {
 	return ok
 }
 
-// write replaces whatever has that name, a link too, and never writes through it.
-func write(e *container.Entry, path string) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithTempDir(filepath.Dir(path)), renameio.WithPermissions(0o666))
-	if err != nil {
+func write(ctx context.Context, e *container.Entry, path string) error {
+	if err := ctx.Err(); err != nil {
 		return err
 	}
-	defer func() { _ = file.Cleanup() }()
-	if _, err := e.WriteTo(file); err != nil {
+	return atomicfile.Write(path, func(file *os.File) error {
+		_, err := e.WriteTo(file)
 		return err
-	}
-	return file.CloseAtomicallyReplace()
+	})
 }
 
 var unsafeInName = regexp.MustCompile(`^[.-]|[^A-Za-z0-9._+-]`)

@@ -16,6 +16,12 @@ var bounded = demangle.MaxLength(16)
 // Demangle returns a symbol as the source spells it, or the symbol itself if it is not mangled.
 func Demangle(symbol string) string { return demangle.Filter(symbol, bounded) }
 
+// Base returns a function's own name: without namespaces, template arguments and parameters.
+func Base(symbol string) string {
+	name := demangle.Filter(symbol, bounded, demangle.NoParams, demangle.NoTemplateParams)
+	return name[strings.LastIndexByte(name, ':')+1:]
+}
+
 // Short returns a demangled, printable name for a table. Where the whole is longer than width, the
 // parameters are left out, and then the middle.
 func Short(symbol string, width int) string {

@@ -34,11 +34,11 @@ func (r *run) stage(path string, write func(copyPath string) error) error {
 	if err := errors.Join(file.Close(), write(name)); err != nil {
 		return err
 	}
-	return errors.Join(os.Chmod(name, info.Mode().Perm()), os.Chtimes(name, time.Time{}, info.ModTime()), syncFile(name))
+	return errors.Join(syncFile(name), os.Chmod(name, info.Mode().Perm()), os.Chtimes(name, time.Time{}, info.ModTime()))
 }
 
 func syncFile(path string) error {
-	file, err := os.Open(path)
+	file, err := os.OpenFile(path, os.O_WRONLY, 0) // Windows flushes no file that is only open for reading
 	if err != nil {
 		return err
 	}

@@ -114,3 +114,9 @@ func (c Toolchain) build(t testing.TB, source string, extra ...string) string {
 	}
 	return Clang(t, source, c.Target, flags...)
 }
+
+// Example builds examples/NAME.hip for gfx908, with source lines, and returns the executable.
+func Example(t testing.TB, name string) string {
+	t.Helper()
+	return Hipcc(t, filepath.Join(Root(t), "examples", name+".hip"), "-g", "-Wall", "-Wextra", "-Werror")
+}
