@@ -60,6 +60,7 @@ func (k *Kernel) add(other Kernel) {
 	k.UncountedCalls += other.UncountedCalls
 	k.CodeObjects = union(k.CodeObjects, other.CodeObjects...)
 	k.Blocks = slices.Concat(k.Blocks, other.Blocks)
+	k.Accesses, k.Traffic = slices.Concat(k.Accesses, other.Accesses), slices.Concat(k.Traffic, other.Traffic)
 	k.Opcodes = slices.Concat(k.Opcodes, other.Opcodes)
 	if k.Cost == nil || other.Cost != nil && other.Cost.lostWaves() > k.Cost.lostWaves() {
 		k.Cost = other.Cost
@@ -70,6 +71,7 @@ func (k *Kernel) add(other Kernel) {
 func (c *Cost) lostWaves() int { return c.Occupancy.Before - c.Occupancy.After }
 
 func (k *Kernel) normalize() {
+	k.normalizeAccesses()
 	k.CodeObjects = slices.Sorted(slices.Values(k.CodeObjects))
 	k.Blocks = fold(k.Blocks, func(a, b Block) int {
 		return cmp.Or(cmp.Compare(a.CodeObject, b.CodeObject), cmp.Compare(a.Address, b.Address),

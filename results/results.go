@@ -41,6 +41,9 @@ type Kernel struct {
 	Blocks      []Block  `json:"blocks"`
 	Opcodes     []Opcode `json:"opcodes,omitempty"`
 	Cost        *Cost    `json:"cost,omitempty"`
+	// Accesses has an entry for each traced site, in the order of the code.
+	Accesses []Access  `json:"accesses,omitempty"`
+	Traffic  []Traffic `json:"traffic,omitempty"`
 	// UncountedCalls counts calls that left for code in another code object.
 	UncountedCalls uint64 `json:"uncounted_calls,omitempty"`
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -10,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/internal/owned"
 	"github.com/wavegraft/wavegraft/internal/report"
 	"github.com/wavegraft/wavegraft/results"
@@ -49,6 +51,7 @@ Several folders, or one folder of ranks, are merged.`,
 	flags.StringVar(&f.format, "format", "text", "write `FORMAT`: "+strings.Join(reportFormats, ", "))
 	flags.StringVarP(&f.output, "output", "o", "", "write to `FILE`, not to standard output")
 	flags.UintVar(&f.top, "top", 2*report.DefaultTop, "show `N` rows of each table in text; 0 shows all")
+	flags.BoolVar(&f.Header, "header", false, "start csv or locations with the names of the columns")
 	flags.BoolVar(&f.diff, "diff", false, "compare the instructions of two runs")
 	flags.Float64Var(&f.failAbove, "fail-above", 0, "with --diff, exit 1 if a kernel or the total grew by more than `PERCENT`")
 	return command
@@ -93,6 +96,7 @@ func (f *reportFlags) run(dirs []string) error {
 		return err
 	}
 	f.Top = int(f.top)
+	f.Warn = func(text string) { fmt.Fprintln(os.Stderr, "wavegraft:", names.Safe(text)) }
 	return f.write(func(w io.Writer) error { return f.chosen().Write(w, stored, f.Options) })
 }
 

@@ -8,8 +8,10 @@ import (
 
 // Options adjust the formats to which they apply.
 type Options struct {
-	Top   int    // text: rows of each table, or 0 for all
-	Table string // parquet: which table goes into a single file; "" is the most detailed
+	Top    int          // text: rows of each table, or 0 for all
+	Table  string       // parquet: which table goes into a single file; "" is the most detailed
+	Header bool         // csv and locations: start with the columns' names
+	Warn   func(string) // hears of what is missing from the output; it may be nil
 }
 
 // Format is a way to write results. Write streams, so it may fail after it has written some.
@@ -30,4 +32,6 @@ var Formats = []Format{
 	{Name: "json", Write: func(w io.Writer, s *results.Stored, _ Options) error { return s.WriteJSON(w) }},
 	{Name: "pprof", Binary: true, Write: func(w io.Writer, s *results.Stored, _ Options) error { return Profile(w, s.Results) }},
 	{Name: "perfetto", Write: func(w io.Writer, s *results.Stored, _ Options) error { return Perfetto(w, s) }},
+	{Name: "locations", Write: Locations},
+	{Name: "csv", Write: CSV},
 }

@@ -27,10 +27,11 @@ const (
 func Text(w io.Writer, r *results.Results, top int) error {
 	p := &page{top: top}
 	total := p.heading(r)
+	p.wastefulLines(r.Kernels)
 	titles := titles(r.Kernels)
 	launches := [][]string{{"dispatches", "waves", "kernel"}} // of kernels that no tool measured
 	for i, k := range r.Kernels {
-		if k.Instructions == 0 && len(k.Blocks) == 0 {
+		if k.Instructions == 0 && len(k.Blocks)+len(k.Accesses) == 0 {
 			launches = append(launches, []string{fmt.Sprint(k.Dispatches), fmt.Sprint(k.Waves), titles[i]})
 			continue
 		}
@@ -113,7 +114,11 @@ func totals(k *results.Kernel) string {
 }
 
 func (p *page) kernel(k *results.Kernel, allInstructions uint64) {
-	p.line("%s%s (%s of the run)", indent, totals(k), percent(k.Instructions, allInstructions))
+	if allInstructions == 0 {
+		p.line("%s%s", indent, totals(k))
+	} else {
+		p.line("%s%s (%s of the run)", indent, totals(k), percent(k.Instructions, allInstructions))
+	}
 	if len(k.CodeObjects) > 1 {
 		p.line("%ssummed over %d code objects that each have a kernel of this name", indent, len(k.CodeObjects))
 	}
@@ -124,6 +129,7 @@ func (p *page) kernel(k *results.Kernel, allInstructions uint64) {
 		p.line("%scost: VGPRs %s, SGPRs %s, scratch bytes %s, waves per SIMD %s",
 			indent, change(c.VGPRs), change(c.SGPRs), change(c.Scratch), change(c.Occupancy))
 	}
+	p.accesses(k)
 	p.blocks(k)
 	p.divergence(k)
 	p.opcodes(k)
