@@ -3,6 +3,8 @@ package codeobj
 import (
 	"debug/elf"
 	"encoding/binary"
+
+	"github.com/wavegraft/wavegraft/target"
 )
 
 // emptyImage returns a linked code object that holds nothing, with the identity of another. Its
@@ -67,4 +69,19 @@ func addString(table *[]byte, name string) uint32 {
 	offset := uint32(len(*table))
 	*table = append(append(*table, name...), 0)
 	return offset
+}
+
+// Empty returns a code object of version 4 that holds nothing and suits every variant of a processor.
+// Its Standalone method makes code objects where there is no compiler.
+func Empty(p *target.Processor) (*Object, error) {
+	const version, anyXNACK, anySRAMECC = 4, 1 << 8, 1 << 10
+	header := elf.Header64{Machine: uint16(elf.EM_AMDGPU), Flags: uint32(p.ELFMachine)}
+	copy(header.Ident[:], append([]byte(elf.ELFMAG), byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT), osABIHSA, version-2))
+	if p.HasXNACK {
+		header.Flags |= anyXNACK
+	}
+	if p.HasSRAMECC {
+		header.Flags |= anySRAMECC
+	}
+	return Parse(emptyImage(&header))
 }
