@@ -64,6 +64,7 @@ func (l Line) inToolchain() bool {
 // scope is a function's body, or an inlined copy of one.
 type scope struct {
 	function                       string
+	entry                          dwarf.Offset
 	ranges                         [][2]uint64
 	caller                         *scope
 	callFile, callLine, callColumn int64
@@ -124,7 +125,7 @@ func (t *scopeTable) add(entry *dwarf.Entry, ranges [][2]uint64, caller *scope, 
 	if len(ranges) == 0 {
 		return caller
 	}
-	s := &scope{function: names.of(entry), ranges: ranges, caller: caller}
+	s := &scope{function: names.of(entry), entry: entry.Offset, ranges: ranges, caller: caller}
 	s.callFile, _ = entry.Val(dwarf.AttrCallFile).(int64)
 	s.callLine, _ = entry.Val(dwarf.AttrCallLine).(int64)
 	s.callColumn, _ = entry.Val(dwarf.AttrCallColumn).(int64)

@@ -51,6 +51,7 @@ command that cannot be executed 126, one that is not found 127, and a --timeout 
 	flags.Uint64Var(&f.Count, "count", 0, "record at most `N` dispatches")
 	flags.StringVarP(&f.Output, "output", "o", "", "store the results in `DIR` (default with a tool: "+results.DefaultFolder+")")
 	flags.StringVar(&f.Stats, "stats", "", "write the virtual GPU's own counts to `FILE`, a line of JSON per dispatch")
+	flags.StringVar(&f.AccessLog, "access-log", "", "write the virtual GPU's own record of memory accesses to `FILE`, a line of JSON for each")
 	flags.IntVar(&f.GPUs, "gpus", 1, "give the program `N` virtual GPUs")
 	flags.Uint64Var(&f.Seed, "seed", 0, "make the virtual GPU shuffle waves and delay stores as hardware may, from seed `N`")
 	flags.BoolVar(&f.NoHostAtomics, "no-host-atomics", false, "make the virtual GPU one without PCIe atomics: an atomic on host memory is a fault")

@@ -52,6 +52,8 @@ type Options struct {
 	GPUs  int
 	Seed  uint64 // if not 0, the GPU takes the liberties that hardware may
 	Stats string // a file for the emulator's own counts
+	// AccessLog is a file for its own record of memory accesses.
+	AccessLog string
 	// NoHostAtomics makes a kernel's atomic on host memory a fault.
 	NoHostAtomics bool
 
@@ -87,8 +89,8 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	if options.choice, err = options.Machine.Choose(options.GPU, program); err != nil {
 		return outcome, err
 	}
-	if !options.choice.Virtual && (options.Stats != "" || options.GPUs > 1 || options.Seed != 0 || options.NoHostAtomics) {
-		return outcome, errors.New("--stats, --gpus, --seed and --no-host-atomics need a virtual GPU: name one, as in --gpu gfx908")
+	if !options.choice.Virtual && (options.Stats != "" || options.AccessLog != "" || options.GPUs > 1 || options.Seed != 0 || options.NoHostAtomics) {
+		return outcome, errors.New("--stats, --access-log, --gpus, --seed and --no-host-atomics need a virtual GPU: name one, as in --gpu gfx908")
 	}
 	s := newSession(options)
 	output, err := s.chooseOutput()
@@ -127,6 +129,9 @@ func (s *session) observe(job *launch.Job, executable string, output *output) (e
 	}
 	if err = output.begin(); err == nil && s.options.Stats != "" {
 		err = gpu.stats.open(s.options.Stats)
+	}
+	if err == nil && s.options.AccessLog != "" {
+		err = gpu.accesses.open(s.options.AccessLog)
 	}
 	if err != nil {
 		return exit, false, err

@@ -15,8 +15,9 @@ import (
 // virtualGPU is the emulator with its files. A run on real hardware has none.
 type virtualGPU struct {
 	*vgpu.GPU
-	dir   string
-	stats statsLog
+	dir      string
+	stats    statsLog
+	accesses accessFile
 }
 
 func (s *session) startVirtualGPU() (*virtualGPU, error) {
@@ -39,6 +40,7 @@ func (s *session) startVirtualGPU() (*virtualGPU, error) {
 		Seed:       s.options.Seed,
 
 		NoHostAtomics: s.options.NoHostAtomics,
+		AccessLog:     g.accesses.prepare(s.options.AccessLog),
 	})
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(g.dir))
@@ -47,7 +49,7 @@ func (s *session) startVirtualGPU() (*virtualGPU, error) {
 }
 
 func (g *virtualGPU) close() error {
-	return errors.Join(g.Close(), g.stats.close(), os.RemoveAll(g.dir))
+	return errors.Join(g.Close(), g.stats.close(), g.accesses.close(), os.RemoveAll(g.dir))
 }
 
 // statsLog writes a line of JSON per dispatch, once it is opened.

@@ -32,6 +32,9 @@ type Config struct {
 	// NoHostAtomics makes the GPU one whose PCIe link carries no atomics: a kernel's atomic on host memory is a fault.
 	NoHostAtomics bool
 
+	// AccessLog, unless nil, takes down the memory accesses of every kernel that has a name.
+	AccessLog *AccessLog
+
 	// OnDispatch is called for each kernel that ran to its end.
 	OnDispatch func(Dispatch)
 	// OnFault is called when a queue stops on an error. The runtime then hears of it as it would
@@ -90,6 +93,7 @@ func Start(config Config) (*GPU, error) {
 	spareThreads()
 	driver, err := kfd.Start(kfd.Config{
 		Target: config.Target, GPUs: config.GPUs, Seed: config.Seed, Dir: g.dir, NoHostAtomics: config.NoHostAtomics,
+		WatchAccesses: config.AccessLog.watch,
 		OnDispatch: func(pid int, kernel string, stats shader.Stats, took time.Duration) {
 			report(g, config.OnDispatch, Dispatch{pid, kernel, stats.Waves, stats.Instructions, took.Seconds()})
 		},

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wavegraft/wavegraft/internal/vgpu/memory"
 	"github.com/wavegraft/wavegraft/internal/vgpu/queue"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
 )
@@ -52,6 +53,9 @@ func newProcess(d *Driver, user *userMemory) (*process, error) {
 			Interrupts: interrupts{&p.events, firstGPUID + uint32(gpu)},
 			OnDispatch: func(kernel string, stats shader.Stats, took time.Duration) {
 				d.config.OnDispatch(user.pid, kernel, stats, took)
+			},
+			WatchAccesses: func(kernel string, space *memory.Space) func(*shader.Access) {
+				return d.config.WatchAccesses(user.pid, kernel, space)
 			},
 			OnStopped: func(kernel string, stopped *shader.Stopped) { d.config.OnStopped(user.pid, kernel, stopped) },
 			OnFault: func(kernel string, fault *shader.Fault) {

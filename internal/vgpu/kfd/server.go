@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/wavegraft/wavegraft/internal/vgpu/memory"
 	"github.com/wavegraft/wavegraft/internal/vgpu/queue"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
 	"github.com/wavegraft/wavegraft/target"
@@ -39,6 +40,8 @@ type Config struct {
 	OnDispatch func(pid int, kernel string, stats shader.Stats, took time.Duration)
 	OnFault    func(pid int, kernel string, fault *shader.Fault)
 	OnStopped  func(pid int, kernel string, stopped *shader.Stopped)
+	// WatchAccesses returns a dispatch's shader.Dispatch.OnAccess.
+	WatchAccesses func(pid int, kernel string, space *memory.Space) func(*shader.Access)
 }
 
 // Driver serves the processes of this user that connect to it.

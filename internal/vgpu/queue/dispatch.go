@@ -40,6 +40,7 @@ func (q *computeQueue) launch(ctx context.Context, d shader.Dispatch, name strin
 	if d.Scratch, err = q.provideScratch(ctx, d); err != nil {
 		return err
 	}
+	d.OnAccess = q.config.WatchAccesses(name, q.space)
 	start := time.Now()
 	stats, err := q.device.Run(ctx, d)
 	if stopped, ok := errors.AsType[*shader.Stopped](err); ok {

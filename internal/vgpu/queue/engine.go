@@ -62,6 +62,8 @@ type Config struct {
 	OnDispatch func(kernel string, stats shader.Stats, took time.Duration)
 	OnStopped  func(kernel string, stopped *shader.Stopped)
 	OnFault    func(kernel string, fault *shader.Fault)
+	// WatchAccesses returns a dispatch's shader.Dispatch.OnAccess.
+	WatchAccesses func(kernel string, space *memory.Space) func(*shader.Access)
 }
 
 // Engine is one GPU as one process sees it: an address space, and the queues that work in it.

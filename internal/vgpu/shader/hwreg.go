@@ -57,6 +57,15 @@ const (
 
 const computeUnits = 4 // as the driver advertises
 
+// place deals resident groups out to so many units of four SIMDs. Waves share a place only when more
+// are resident than the advertised GPU could hold. There is one shader engine, on one die.
+func (w *wave) place(units int) (slot, simd, unit uint32) {
+	const simds = 4
+	l := w.worker.launch
+	n := w.group.slot/units*l.wavesPerGroup + w.index
+	return uint32(n / simds % l.device.id.Processor.MaxWaves), uint32(n % simds), uint32(w.group.slot % units)
+}
+
 // hardwareField decodes the constant of s_getreg and s_setreg.
 func (t *translator) hardwareField() (id, offset, mask uint32) {
 	simm := uint32(t.Field(isa.Simm16))
@@ -78,9 +87,15 @@ func (t *translator) hardwareRegister(id uint32) func(w *wave) uint32 {
 			return w.s[sSCC] | bit(w.exec() == 0)<<9 | bit(w.scalar64(sVCC)&w.all == 0)<<10 | 1<<16
 		}
 	case id == hwID && !paired: // slot, SIMD and compute unit
-		return func(w *wave) uint32 { return uint32(w.index>>2 | w.index&3<<4 | w.group.slot%computeUnits<<8) }
+		return func(w *wave) uint32 {
+			slot, simd, unit := w.place(computeUnits)
+			return slot | simd<<4 | unit<<8
+		}
 	case id == hwID1 && paired:
-		return func(w *wave) uint32 { return uint32(w.index>>2 | w.index&3<<8 | w.group.slot%(computeUnits/2)<<10) }
+		return func(w *wave) uint32 {
+			slot, simd, pair := w.place(computeUnits / 2)
+			return slot | simd<<8 | pair<<10
+		}
 	case id == hwMemoryBases:
 		return func(w *wave) uint32 { return w.s[sApertures+1]&0xffff0000 | w.s[sApertures+5]>>16 }
 	case (id == hwScratchLow || id == hwScratchHigh) && traits.scratchInHWREG:
