@@ -19,6 +19,9 @@ const (
 	SPIRV       Kind = "spirv"   // compiled when it is loaded
 )
 
+// IsMachineCode reports whether code of this kind is compiled, so that it has instructions.
+func (k Kind) IsMachineCode() bool { return k == Loadable || k == Relocatable }
+
 // Extension returns the usual end of a file name for this kind, with its dot.
 func (k Kind) Extension() string {
 	return map[Kind]string{Loadable: ".hsaco", Relocatable: ".o", Bitcode: ".bc", SPIRV: ".spv"}[k]

@@ -148,7 +148,7 @@ func (j *job) instrument(index int, image []byte, err error) error {
 
 // rewrite returns the new image, how many kernels it has instrumented, and why others are not.
 func (j *job) rewrite(kind container.Kind, image []byte) (rewritten []byte, kernels int, reasons []string, err error) {
-	if kind == container.Bitcode || kind == container.SPIRV {
+	if !kind.IsMachineCode() {
 		return nil, 0, nil, fmt.Errorf("it is %s, which is not machine code yet: run --tool instruments what it becomes", kind)
 	}
 	obj, err := codeobj.Parse(image)

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/verify"
 )
@@ -52,7 +52,7 @@ func (r *Report) Add(f *container.File, entries []*container.Entry, ignored []ve
 	var group errgroup.Group
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, e := range entries {
-		if e.Kind == container.Loadable || e.Kind == container.Relocatable {
+		if e.Kind.IsMachineCode() {
 			o := new(outcome)
 			outcomes[i] = o
 			group.Go(func() error {
@@ -77,11 +77,7 @@ func (r *Report) Add(f *container.File, entries []*container.Entry, ignored []ve
 }
 
 func check(e *container.Entry) (findings []verify.Finding, kernels int, err error) {
-	image, err := e.Bytes()
-	if err != nil {
-		return nil, 0, err
-	}
-	obj, err := codeobj.Parse(image)
+	obj, err := inventory.Parse(e)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -105,11 +101,8 @@ func (r *Report) note(file *container.File, e *container.Entry, findings []verif
 // WriteText prints one line for each finding.
 func (r *Report) WriteText(w io.Writer) error {
 	for _, f := range r.Findings {
-		where := f.File
-		if f.Member != "" {
-			where += "(" + f.Member + ")"
-		}
-		if where += ": " + f.Target; f.Index > 0 {
+		where := inventory.Place(f.File, f.Member) + ": " + f.Target
+		if f.Index > 0 {
 			where += fmt.Sprintf(" #%d", f.Index)
 		}
 		if _, err := fmt.Fprintln(w, names.Safe(where+": "+f.original.String())); err != nil {

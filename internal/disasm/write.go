@@ -12,6 +12,7 @@ import (
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/internal/names"
 )
 
@@ -58,7 +59,7 @@ func Write(out io.Writer, entries []*container.Entry, options Options) (Summary,
 	var problems []error
 	reading := stream.New().WithMaxGoroutines(objectsAhead)
 	for _, entry := range entries {
-		if entry.Kind != container.Loadable && entry.Kind != container.Relocatable || w.failure.Load() != nil {
+		if !entry.Kind.IsMachineCode() || w.failure.Load() != nil {
 			continue
 		}
 		reading.Go(func() stream.Callback {
@@ -81,11 +82,7 @@ func Write(out io.Writer, entries []*container.Entry, options Options) (Summary,
 }
 
 func load(entry *container.Entry) (*Object, error) {
-	image, err := entry.Bytes()
-	if err != nil {
-		return nil, err
-	}
-	obj, err := codeobj.Parse(image)
+	obj, err := inventory.Parse(entry)
 	if err != nil {
 		return nil, err
 	}

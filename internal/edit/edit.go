@@ -39,7 +39,7 @@ func Find(f *container.File, selector string, index int, pattern string) (*Selec
 	var exact, matching candidates
 	problems := slices.Clone(f.Damage)
 	for i, entry := range entries {
-		obj, err := parse(entry)
+		obj, err := inventory.Parse(entry)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %s: %w", f.Name, entry.Target, err))
 		} else if k := obj.Kernel(pattern); k != nil {
@@ -78,17 +78,6 @@ func (c *candidates) add(index int, s *Selection) {
 	if c.places = append(c.places, fmt.Sprintf("%d (%s)", index, s.Entry.Target)); c.first == nil {
 		c.first = s
 	}
-}
-
-func parse(entry *container.Entry) (*codeobj.Object, error) {
-	if entry.Kind == container.Bitcode || entry.Kind == container.SPIRV {
-		return nil, fmt.Errorf("it is %s, not machine code", entry.Kind)
-	}
-	image, err := entry.Bytes()
-	if err != nil {
-		return nil, err
-	}
-	return codeobj.Parse(image)
 }
 
 func editable(obj *codeobj.Object) error {

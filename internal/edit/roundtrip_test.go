@@ -9,6 +9,7 @@ import (
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/verify"
 )
@@ -114,7 +115,7 @@ func eachObject(t *testing.T, path, selector string, limit int, test func(*testi
 		t.Fatalf("%s has no code for %q", path, selector)
 	}
 	for _, entry := range entries[:min(limit, len(entries))] {
-		obj, err := parse(entry)
+		obj, err := inventory.Parse(entry)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -97,7 +97,7 @@ func readKernels(e *container.Entry, filter *names.Filter) ([]Kernel, error) {
 	}
 	all, err := parseKernels(e.Kind, code)
 	if err != nil {
-		return kernels, fmt.Errorf("%s: the code for %s at offset %#x: %w", place(e.File, e.Member), e.Target, e.Offset(), err)
+		return kernels, fmt.Errorf("%s: the code for %s at offset %#x: %w", Place(e.File, e.Member), e.Target, e.Offset(), err)
 	}
 	for _, k := range all {
 		if !filter.Matches(k.Name) {
@@ -114,7 +114,7 @@ func readKernels(e *container.Entry, filter *names.Filter) ([]Kernel, error) {
 
 func parseKernels(kind container.Kind, code []byte) ([]Kernel, error) {
 	var kernels []Kernel
-	if kind == container.Bitcode || kind == container.SPIRV {
+	if !kind.IsMachineCode() {
 		read := irkernels.Bitcode
 		if kind == container.SPIRV {
 			read = irkernels.SPIRV

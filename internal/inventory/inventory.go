@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/container"
 	"github.com/wavegraft/wavegraft/target"
 )
@@ -44,8 +45,20 @@ func One(f *container.File, selector string, index int) (*container.Entry, error
 	return entries[max(index, 0)], nil
 }
 
-// place names an entry's file as linkers do, with the archive member in brackets.
-func place(file, member string) string {
+// Parse reads an entry's machine code.
+func Parse(e *container.Entry) (*codeobj.Object, error) {
+	if !e.Kind.IsMachineCode() {
+		return nil, fmt.Errorf("it is %s, not machine code", e.Kind)
+	}
+	image, err := e.Bytes()
+	if err != nil {
+		return nil, err
+	}
+	return codeobj.Parse(image)
+}
+
+// Place names an entry's file as linkers do, with the archive member in brackets.
+func Place(file, member string) string {
 	if member == "" {
 		return file
 	}

@@ -70,7 +70,7 @@ func (p *Printer) printRow(o Object) {
 	} else if p.printed == 0 {
 		fmt.Fprintf(p.out, objectRow, "INDEX", "TARGET", "KIND", "SIZE", "FILE")
 	}
-	fmt.Fprintf(p.out, objectRow, o.Index, names.Safe(o.Target), o.Kind, o.Size, names.Safe(place(o.File, o.Member)))
+	fmt.Fprintf(p.out, objectRow, o.Index, names.Safe(o.Target), o.Kind, o.Size, names.Safe(Place(o.File, o.Member)))
 	if len(o.Kernels) > 0 {
 		fmt.Fprintf(p.out, kernelRow, "VGPRS", "AGPRS", "SGPRS", "LDS", "SCRATCH", "SPILLS", "OCCUPANCY", "KERNEL")
 	}

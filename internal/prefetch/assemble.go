@@ -2,8 +2,10 @@ package prefetch
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -41,7 +43,7 @@ func (r *run) assemble(ctx context.Context, s *source) ([]byte, error) {
 func findAssembler(objdump string) (string, bool) {
 	candidates, _ := filepath.Glob("/usr/lib/llvm-[0-9][0-9]/bin/llvm-mc")
 	slices.Reverse(candidates)
-	candidates = slices.Concat([]string{"/opt/rocm/llvm/bin/llvm-mc"}, candidates, []string{"llvm-mc"})
+	candidates = slices.Concat([]string{cmp.Or(os.Getenv("ROCM_PATH"), "/opt/rocm") + "/llvm/bin/llvm-mc"}, candidates, []string{"llvm-mc"})
 	if dir, name := filepath.Split(objdump); objdump != "" {
 		candidates = []string{dir + "llvm-mc" + strings.TrimPrefix(name, "llvm-objdump"), dir + "llvm-mc"}
 	}

@@ -106,7 +106,7 @@ func (r *run) planBuilt(f *container.File, t *tree) (map[*container.Entry]*plan,
 		if can, err := canPrefetch(e); err != nil {
 			r.Notes = append(r.Notes, fmt.Sprintf("%v, so its code for that GPU is not patched", err))
 			continue
-		} else if can && !isMachineCode(e) {
+		} else if can && !e.Kind.IsMachineCode() {
 			r.Notes = append(r.Notes, fmt.Sprintf("%s: its code for %s is not compiled until the link, so it cannot be patched: build without -fgpu-rdc", f.Name, e.Target))
 		}
 		found, err := Find(e)

@@ -149,15 +149,11 @@ func (r *run) candidates(f *container.File, s *source) ([]*container.Entry, erro
 	if err != nil {
 		return nil, err
 	}
-	entries := slices.DeleteFunc(f.Select(id.String()), func(e *container.Entry) bool { return !isMachineCode(e) })
+	entries := slices.DeleteFunc(f.Select(id.String()), func(e *container.Entry) bool { return !e.Kind.IsMachineCode() })
 	if len(entries) == 0 {
 		return nil, s.errorf(max(s.targetLine, 1), "%w: %s has no machine code for %s; it has %v", errMismatch, f.Name, id, f.Targets())
 	}
 	return entries, nil
-}
-
-func isMachineCode(e *container.Entry) bool {
-	return e.Kind == container.Loadable || e.Kind == container.Relocatable
 }
 
 // targetOf returns the zero ID if neither the assembly nor the options name a GPU.

@@ -35,7 +35,7 @@ func canPrefetch(e *container.Entry) (bool, error) {
 
 // Find returns the instruction prefetches in an entry's functions, by address.
 func Find(e *container.Entry) ([]Prefetch, error) {
-	if can, err := canPrefetch(e); !can || !isMachineCode(e) {
+	if can, err := canPrefetch(e); !can || !e.Kind.IsMachineCode() {
 		return nil, err
 	}
 	image, err := e.Bytes()

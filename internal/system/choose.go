@@ -74,7 +74,7 @@ func (m Machine) Choose(request Request, program *Program) (Choice, error) {
 	return choice, err
 }
 
-// On real hardware a mismatch is only remarked on: HSA_OVERRIDE_GFX_VERSION may bridge it.
+// On real hardware a mismatch is only remarked on: a program may set HSA_OVERRIDE_GFX_VERSION itself.
 func chooseReal(gpus []target.ID, program *Program) Choice {
 	choice := Choice{Target: gpus[0]}
 	if own := program.Own; own != nil && gpus[0].Processor != nil && !slices.ContainsFunc(gpus, own.RunsOn) {

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -29,19 +30,18 @@ type Machine struct {
 	Root string // where its files lie; "" for this machine
 }
 
-// GPUs returns the real GPUs that this user can run kernels on. One that wavegraft does not know
-// has the zero ID. The error is ErrNoGPU, or says how to get access.
+// GPUs returns the real GPUs that this user can run kernels on, as the runtime will order and name
+// them. One that wavegraft does not know has the zero ID. The error is ErrNoGPU, or says how to get access.
 func (m Machine) GPUs() ([]target.ID, error) {
 	nodes, _ := filepath.Glob(m.Root + "/sys/devices/virtual/kfd/kfd/topology/nodes/*/properties")
+	slices.SortStableFunc(nodes, func(a, b string) int { return len(a) - len(b) }) // node 10 comes after node 9
 	var gpus []target.ID
 	for _, node := range nodes {
 		properties := readProperties(node)
 		if properties["simd_count"] == 0 { // a CPU
 			continue
 		}
-		version := properties["gfx_target_version"]
-		processor, _ := target.ByVersion(version/10000, version/100%100, version%100)
-		gpus = append(gpus, target.ID{Processor: processor})
+		gpus = append(gpus, target.ID{Processor: processorOf(properties["gfx_target_version"])})
 	}
 	if len(gpus) == 0 {
 		return nil, ErrNoGPU
@@ -53,6 +53,17 @@ func (m Machine) GPUs() ([]target.ID, error) {
 		return nil, fmt.Errorf("there is an AMD GPU, but /dev/kfd: %w: run 'sudo usermod -aG render,video $USER' and log in again", err)
 	}
 	return gpus, nil
+}
+
+// processorOf returns what the runtime takes a GPU for, or nil. Owners of cards that ROCm's libraries
+// lack code for often give them the version of a relative.
+func processorOf(version int) *target.Processor {
+	var major, minor, stepping int
+	if _, err := fmt.Sscanf(os.Getenv("HSA_OVERRIDE_GFX_VERSION"), "%d.%d.%d", &major, &minor, &stepping); err != nil {
+		major, minor, stepping = version/10000, version/100%100, version%100
+	}
+	processor, _ := target.ByVersion(major, minor, stepping)
+	return processor
 }
 
 func readProperties(path string) map[string]int {
@@ -83,4 +94,3 @@ func (m Machine) Library(pattern string) string {
 	}
 	return ""
 }
-

@@ -2,6 +2,7 @@ package system
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -43,6 +44,20 @@ func TestAutoTakesTheRealGPUWhereItCan(t *testing.T) {
 	}
 	if _, err := machineWith(t, map[string]string{cpuNode: "simd_count 0\n"}).Choose(Request{Real: true}, &Program{}); !errors.Is(err, ErrNoGPU) {
 		t.Errorf("--gpu real without one: %v", err)
+	}
+}
+
+func TestGPUsAreThoseThatTheRuntimeWillSee(t *testing.T) {
+	machine := machineWith(t, map[string]string{
+		"sys/devices/virtual/kfd/kfd/topology/nodes/2/properties":  "simd_count 80\ngfx_target_version 100301\n",
+		"sys/devices/virtual/kfd/kfd/topology/nodes/10/properties": anMI200,
+		"dev/kfd": "",
+	})
+	for override, want := range map[string]string{"": "[gfx1031 gfx90a]", "10.3.0": "[gfx1030 gfx1030]"} {
+		t.Setenv("HSA_OVERRIDE_GFX_VERSION", override)
+		if got := fmt.Sprint(testkit.Must(machine.GPUs())); got != want {
+			t.Errorf("with the override %q: got %s, want %s", override, got, want)
+		}
 	}
 }
 
