@@ -36,14 +36,23 @@ type loan struct {
 	keeper  isa.Reg
 	stored  []isa.Reg // VGPRs that AGPRs or scratch hold
 	waits   bool      // a load may still write one of the registers
+	outer   site
 }
 
 // Borrow lends registers for the code that body emits. It takes, in this order, registers
 // that are dead or cost nothing, registers that cost occupancy, and registers that it
 // must save and restore.
 func (b *Builder) Borrow(need Need, body func(Temps)) {
+	l := b.open(need)
+	body(l.Temps)
+	b.close(l)
+}
+
+// open saves what a loan takes. Each way out of the code that follows must close it.
+func (b *Builder) open(need Need) *loan {
 	outer := b.site
 	l := b.lend(need)
+	l.outer = outer
 	inner := b.site
 	if l.waits {
 		b.waitForResults()
@@ -66,9 +75,11 @@ func (b *Builder) Borrow(need Need, body func(Temps)) {
 		b.state.Live.Remove(isa.SCC)
 		b.holdsSCC = true
 	}
-	body(l.Temps)
+	return l
+}
 
-	b.site = outer
+func (b *Builder) close(l *loan) {
+	b.site = l.outer
 	if l.sccCopy != none {
 		b.Op(isa.SCmpLgU32, none, l.sccCopy.Operand(), zero)
 	}

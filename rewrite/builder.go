@@ -22,9 +22,12 @@ type Builder struct {
 	err     error
 
 	site
-	pool     *pool
-	counters *counters
-	inPlace  bool // the code will lie in the original object, and not in one of its own
+	pool      *pool
+	counters  *counters
+	kept      *kept
+	homes     []valueHome // of the plan's wave values
+	workItems *keptVector
+	inPlace   bool // the code will lie in the original object, and not in one of its own
 }
 
 // site is what the code being emitted must leave alone.
@@ -33,6 +36,7 @@ type site struct {
 	pinned   flow.RegSet // in use by inserted code, so not to be spilled either
 	spilled  int         // VGPRs that are saved
 	holdsSCC bool
+	observed bool // the dispatch is known to have a context
 }
 
 // Label names a place in the code. The zero Label is none.

@@ -94,11 +94,7 @@ func collector(id target.ID, set *isa.Set, dialect *dialect, slots int, address 
 
 	b.add64(count, one, zero, b.Mask(isa.VCC))
 	b.setLanes(b.Exec(), 1, 0)
-	if dialect.writeBack != 0 {
-		b.waitForStores()
-		b.Emit(dialect.writeBack, dialect.writeBackAll...)
-	}
-	b.waitForStores()
+	b.releaseToHost()
 	b.global(isa.GlobalStoreDwordx2, snapshot, nought, dialect.hostStore, isa.VData.Is(count.Operand()))
 	b.Emit(isa.SEndpgm)
 	if b.err != nil {

@@ -52,5 +52,5 @@ var dialects = map[target.Family]*dialect{
 var narrow = map[isa.Op]isa.Op{
 	isa.SMovB64: isa.SMovB32, isa.SNotB64: isa.SNotB32, isa.SBfmB64: isa.SBfmB32, isa.SBitset1B64: isa.SBitset1B32,
 	isa.SAndB64: isa.SAndB32, isa.SAndn2B64: isa.SAndn2B32, isa.SOrB64: isa.SOrB32, isa.SXorB64: isa.SXorB32,
-	isa.SCselectB64: isa.SCselectB32, isa.SBcnt1I32B64: isa.SBcnt1I32B32,
+	isa.SCselectB64: isa.SCselectB32, isa.SBcnt1I32B64: isa.SBcnt1I32B32, isa.SCmpEqU64: isa.SCmpEqU32, isa.SCmpLgU64: isa.SCmpLgU32,
 }

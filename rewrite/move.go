@@ -20,6 +20,8 @@ type mover struct {
 	symbols  []symbol
 	nowhere  Label // where paths lead that the compiler ended; 0 until the current function needs it
 	routers  []*router
+	vectors  []*keptVector // that hold wave values
+	groupY   isa.Reg       // stands in for ttmpYZ, or is none
 
 	block  *flow.Block
 	states []flow.State // of block, once asked for
@@ -37,6 +39,7 @@ func newMover(p *Plan, inPlace bool) *mover {
 	m.set, m.dialect, m.inPlace, m.pool = g.Set, p.dialect, inPlace, newPool(p, m.live)
 	m.buffers = spareBuffers.Get().(*buffers)
 	m.items = m.buffers.items
+	m.houseKept()
 	m.counters = layOutCounters(p.counters, m.pool, g.Set.Lanes())
 	size := 64 + 8*len(p.counters)
 	for i, block := range g.Blocks {
@@ -289,6 +292,12 @@ func (m *mover) moveInst(inst flow.Inst, i int, later []insertion) {
 	case isa.SSendmsg:
 		if m.freesVGPRs(inst.Inst) {
 			return // leave sends it again, behind the probes
+		}
+	}
+	if m.groupY != none {
+		if replaced, changed := m.withGroupY(inst); changed {
+			m.add(replaced)
+			return
 		}
 	}
 	m.items = append(m.items, item{inst: inst.Inst, origin: inst.Address, moved: true})

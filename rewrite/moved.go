@@ -54,14 +54,16 @@ func (p *Plan) Apply(destination Destination) (*Moved, error) {
 		Name: p.Kernel.Name, Slots: m.counters.slots, StackLimit: -1, set: m.set, dialect: m.dialect,
 		descriptor: p.Kernel.Descriptor, metadata: p.Kernel.Metadata,
 	}
-	if m.pool.spillDwords > 0 && m.err == nil {
-		result.StackLimit = m.pool.spillBase
+	if (m.pool.needsScratch || len(p.values) > 0) && m.err == nil {
 		m.origin = p.Graph.Entry.Address()
-		m.splice([]addition{{0, m.aside(func() { m.enableScratch(&result.descriptor) })}})
+		m.splice([]addition{{0, m.aside(func() { m.prologue(&result.descriptor) })}})
+	}
+	if m.pool.needsScratch {
+		result.StackLimit = m.pool.spillBase
 		// A wave must keep its VGPRs while stores to scratch may be pending.
 		m.items = slices.DeleteFunc(m.items, func(it item) bool { return it.kind == plain && m.freesVGPRs(it.inst) })
 	}
-	header, err := p.header()
+	header, err := p.header(result.descriptor)
 	if err = errors.Join(m.err, err); err != nil {
 		return nil, err
 	}
@@ -104,8 +106,8 @@ func (m *mover) entries() (labels []Label) {
 
 // header returns the code that loads a kernel's arguments on firmware that cannot preload
 // them. It stays as it is, and leads to the inserted entry code as it led to the kernel's.
-func (p *Plan) header() ([]byte, error) {
-	if p.Graph.Entry.Address() == p.Kernel.Entry {
+func (p *Plan) header(d codeobj.Descriptor) ([]byte, error) {
+	if !d.Has(codeobj.PreloadedKernargs) {
 		return nil, nil
 	}
 	header, ok := p.Object.Read(p.Kernel.Entry, flow.PreloadHeader)

@@ -7,9 +7,11 @@ package rewrite
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/flow"
+	"github.com/wavegraft/wavegraft/isa"
 )
 
 // Plan says what to insert into one kernel and its callees. It is not safe for concurrent use.
@@ -22,6 +24,10 @@ type Plan struct {
 	atEntry     []Probe
 	inBlock     [][]insertion // by block index
 	counters    []counter
+	values      []int // the dwords of each wave value
+	kept        kept
+	functions   []*Function
+	changesMode func() bool
 	uncounted   Counter
 	onStack     map[uint64]bool // by address, for buffer instructions; nil until asked for
 	forceSpills bool
@@ -106,6 +112,7 @@ func NewPlan(obj *codeobj.Object, kernel *codeobj.Kernel) (*Plan, error) {
 		return nil, err
 	}
 	p := &Plan{Object: obj, Kernel: kernel, Graph: graph, dialect: dialect, inBlock: make([][]insertion, len(graph.Blocks))}
+	p.changesMode = sync.OnceValue(func() bool { return p.writes(isa.Mode) })
 	for _, block := range graph.Blocks {
 		if p.uncounted == 0 && (block.Exit == flow.IndirectCall || block.Exit == flow.IndirectJump) {
 			p.uncounted = p.addCounter(counter{rare: true})

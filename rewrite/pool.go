@@ -13,20 +13,23 @@ import (
 
 // pool knows which registers a kernel has, and how many more it can be given.
 type pool struct {
-	gpu      *target.Processor
-	was      target.Usage
-	kernel   flow.RegSet // what the kernel's own code may touch
-	reserved flow.RegSet // what holds counters from the wave's start to its end
-	scalar   extent
-	vector   extent
-	agprs    int
-	waves    int // the occupancy that the free registers keep
+	gpu          *target.Processor
+	was          target.Usage
+	kernel       flow.RegSet // what the kernel's own code may touch
+	reserved     flow.RegSet // what holds counters from the wave's start to its end
+	unreservable flow.RegSet
+	scalar       extent
+	vector       extent
+	agprs        int
+	waves        int // the occupancy that the free registers keep
 
 	execHiIsFree func() bool
 	forceSpills  bool
 	usesTop      bool // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
-	spillBase    int  // where in a lane's scratch registers are saved
-	spillDwords  int
+	needsScratch bool
+	spillBase    int // where in a lane's scratch the kept vectors lie
+	keptDwords   int
+	spillDwords  int // above those: saved registers, and the stacks of calls
 	spareAGPRs   int // above the kernel's own, for saving registers
 	spillAGPRs   int
 }
@@ -199,6 +202,7 @@ func (p *pool) use(r isa.Reg) {
 func (p *pool) reserve(file isa.File, n int) (isa.Reg, bool) {
 	busy := p.kernel
 	busy.Add(isa.VCC)
+	busy.Merge(&p.unreservable)
 	r, ok := p.find(file, n, nothing, &busy)
 	if !ok || p.forceSpills {
 		return none, false

@@ -28,13 +28,14 @@ func (b *Builder) transfer(way direction, vgprs []isa.Reg) {
 			}
 		})
 	default:
-		b.pool.spillDwords = max(b.pool.spillDwords, end)
-		b.throughScratch(way, vgprs)
+		b.pool.spillDwords, b.pool.needsScratch = max(b.pool.spillDwords, end), true
+		b.throughScratch(way, vgprs, b.pool.keptDwords+b.spilled)
 	}
 }
 
-func (b *Builder) throughScratch(way direction, vgprs []isa.Reg) {
-	offset := b.pool.spillBase + 4*b.spilled
+// throughScratch uses the dwords from first on, of those that lie above the kernel's own.
+func (b *Builder) throughScratch(way direction, vgprs []isa.Reg, first int) {
+	offset := b.pool.spillBase + 4*first
 	var address []isa.Arg
 	if offset+4*len(vgprs) > b.dialect.bareScratch {
 		r, parking := b.addressRegister()

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -15,15 +16,17 @@ import (
 
 // The ELF note of a code object that was instrumented ahead of time.
 const (
-	noteName    = "wavegraft"
-	noteType    = 1
-	noteVersion = 1
+	noteName = "wavegraft"
+	noteType = 1
+	// Version 2 brought contexts. A note that needs none says 1, so that earlier releases read it.
+	noteVersion = 2
 )
 
 type note struct {
-	Version int                           `msgpack:"version"`
-	Tools   []string                      `msgpack:"tools"`
-	Kernels map[string]msgpack.RawMessage `msgpack:"kernels"` // a legend each
+	Version   int                           `msgpack:"version"`
+	Tools     []string                      `msgpack:"tools"`
+	Kernels   map[string]msgpack.RawMessage `msgpack:"kernels"`             // a legend each
+	Libraries [][]byte                      `msgpack:"libraries,omitempty"` // code objects that inserted code calls
 }
 
 // ErrInstrumented means that a code object has been through Instrument before.
@@ -88,12 +91,13 @@ func Instrument(obj *codeobj.Object, selected func(*codeobj.Kernel) bool, tools 
 }
 
 func writeNote(kernels []*rewrite.Moved, legends map[string]*legend, totals []uint64, tools []Tool) (codeobj.Note, error) {
-	n := note{Version: noteVersion, Kernels: map[string]msgpack.RawMessage{}}
+	n := note{Version: 1, Kernels: map[string]msgpack.RawMessage{}}
 	for _, t := range tools {
 		n.Tools = append(n.Tools, t.Name())
 	}
 	for i, m := range kernels {
 		legends[m.Name].Totals = totals[i]
+		n.addShares(legends[m.Name])
 		packed, err := pack(legends[m.Name])
 		if err != nil {
 			return codeobj.Note{}, err
@@ -102,6 +106,53 @@ func writeNote(kernels []*rewrite.Moved, legends map[string]*legend, totals []ui
 	}
 	data, err := pack(n)
 	return codeobj.Note{Name: noteName, Type: noteType, Data: data}, err
+}
+
+func (n *note) addShares(l *legend) {
+	if l.Shares = nil; !l.Context && !slices.ContainsFunc(l.members, func(m Member) bool { return m.Annotation != nil }) {
+		return
+	}
+	n.Version = noteVersion
+	for _, m := range l.members {
+		share := shareEntry{Annotation: m.Annotation}
+		if m.Library != nil {
+			image := m.Library.Image()
+			if share.Library = 1 + slices.IndexFunc(n.Libraries, func(other []byte) bool { return bytes.Equal(other, image) }); share.Library == 0 {
+				n.Libraries = append(n.Libraries, image)
+				share.Library = len(n.Libraries)
+			}
+		}
+		l.Shares = append(l.Shares, share)
+	}
+}
+
+// members finds the note's tools among known. A name such as "probe:count.hip" is also served by the tool "probe".
+func (n *note) members(l *legend, known []Tool) (members []Member, err error) {
+	for i, name := range n.Tools {
+		family, _, _ := strings.Cut(name, ":")
+		named := func(name string) int { return slices.IndexFunc(known, func(t Tool) bool { return t.Name() == name }) }
+		found := named(name)
+		if found < 0 {
+			found = named(family)
+		}
+		if found < 0 {
+			return nil, fmt.Errorf("with the tool %q, which this program lacks", name)
+		}
+		m := Member{Tool: known[found], Name: name}
+		if i < len(l.Shares) {
+			share := l.Shares[i]
+			if m.Annotation = share.Annotation; share.Library < 0 || share.Library > len(n.Libraries) {
+				return nil, errors.New("with probes that its note lacks")
+			}
+			if share.Library > 0 {
+				if m.Library, err = codeobj.Parse(n.Libraries[share.Library-1]); err != nil {
+					return nil, fmt.Errorf("with probes that are damaged: %w", err)
+				}
+			}
+		}
+		members = append(members, m)
+	}
+	return members, nil
 }
 
 // pack gives the same bytes for the same value.
@@ -120,7 +171,7 @@ func Recorded(obj *codeobj.Object, kernel *codeobj.Kernel, known ...Tool) (*Graf
 	if data == nil {
 		return nil, nil
 	}
-	legend, names, err := readNote(data, kernel.Name)
+	legend, n, err := readNote(data, kernel.Name)
 	if err != nil {
 		return nil, fmt.Errorf("the code is instrumented, but %w", err)
 	}
@@ -128,12 +179,8 @@ func Recorded(obj *codeobj.Object, kernel *codeobj.Kernel, known ...Tool) (*Graf
 		return nil, nil
 	}
 	g := &Grafted{object: obj, kernel: kernel, legend: legend}
-	for _, name := range names {
-		i := slices.IndexFunc(known, func(t Tool) bool { return t.Name() == name })
-		if i < 0 {
-			return nil, fmt.Errorf("the code is instrumented with the tool %q, which this program lacks", name)
-		}
-		g.tools = append(g.tools, known[i])
+	if legend.members, err = n.members(legend, known); err != nil {
+		return nil, fmt.Errorf("the code is instrumented %w", err)
 	}
 	if g.companion, err = rewrite.Collector(obj, kernel, legend.Slots, legend.Totals); err != nil {
 		return nil, err
@@ -144,13 +191,13 @@ func Recorded(obj *codeobj.Object, kernel *codeobj.Kernel, known ...Tool) (*Graf
 
 // Tools returns the names of the tools that the kernel is instrumented with.
 func (g *Grafted) Tools() (names []string) {
-	for _, t := range g.tools {
-		names = append(names, t.Name())
+	for _, m := range g.Members() {
+		names = append(names, m.Name)
 	}
 	return names
 }
 
-func readNote(data []byte, kernel string) (*legend, []string, error) {
+func readNote(data []byte, kernel string) (*legend, *note, error) {
 	var header struct {
 		Version int `msgpack:"version"`
 	}
@@ -169,5 +216,5 @@ func readNote(data []byte, kernel string) (*legend, []string, error) {
 	if err != nil {
 		return nil, nil, fmt.Errorf("its note is damaged: %w", err)
 	}
-	return l, n.Tools, l.check()
+	return l, &n, l.check()
 }

@@ -24,7 +24,6 @@ type Grafted struct {
 
 	object    *codeobj.Object
 	kernel    *codeobj.Kernel
-	tools     []Tool
 	legend    *legend
 	companion *rewrite.Companion
 }
@@ -49,7 +48,7 @@ func Graft(obj *codeobj.Object, kernel *codeobj.Kernel, tools ...Tool) (*Grafted
 	if err := checkRewritten(obj, rewritten, kernel.Name); err != nil {
 		return nil, err
 	}
-	return &Grafted{companion.Kernel, companion.Collector, obj, kernel, tools, legend, companion}, nil
+	return &Grafted{companion.Kernel, companion.Collector, obj, kernel, legend, companion}, nil
 }
 
 // Bind returns a code object to load in an executable of its own. origin is the load base
@@ -92,10 +91,10 @@ func (g *Grafted) Record(snapshots [][]byte, into *results.Kernel) error {
 	if err != nil {
 		return err
 	}
-	for _, t := range g.tools {
-		if reporter, ok := t.(Reporter); ok {
+	for _, m := range g.Members() {
+		if reporter, ok := m.Tool.(Reporter); ok {
 			if err := reporter.Report(counts, into); err != nil {
-				return fmt.Errorf("%s: %w", t.Name(), err)
+				return fmt.Errorf("%s: %w", reporter.Name(), err)
 			}
 		}
 	}

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -24,6 +25,16 @@ type legend struct {
 	Blocks     []int        `msgpack:"blocks"` // address, instructions and function of each
 	Edges      []int        `msgpack:"edges"`  // from, to and slot of each; the blocks come first
 	Tallies    []tallyEntry `msgpack:"tallies"`
+	// Context is set if dispatches must bring one. Shares then has an entry for each tool.
+	Context bool         `msgpack:"context,omitempty"`
+	Shares  []shareEntry `msgpack:"shares,omitempty"`
+
+	members []Member
+}
+
+type shareEntry struct {
+	Library    int    `msgpack:"library"` // counts from 1 among the note's; 0 is none
+	Annotation []byte `msgpack:"annotation"`
 }
 
 type tallyEntry struct {
@@ -42,7 +53,8 @@ func instrument(obj *codeobj.Object, kernel *codeobj.Kernel, tools []Tool, desti
 	}
 	k := &Kernel{Plan: plan}
 	for _, t := range tools {
-		if err := t.Instrument(k); err != nil {
+		k.members = append(k.members, Member{Tool: t, Name: t.Name()})
+		if err := cmp.Or(t.Instrument(k), k.err); err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", t.Name(), err)
 		}
 	}
@@ -72,6 +84,7 @@ func (k *Kernel) legend(moved *rewrite.Moved, waves rewrite.Counter, counters []
 	was, now := moved.Before, moved.After
 	l := &legend{
 		Slots: moved.Slots, Waves: slot(waves), Uncounted: slot(k.Uncounted()), StackLimit: moved.StackLimit,
+		Context: k.needsContext, members: k.members,
 		Cost: [4][2]int{{was.VGPRs, now.VGPRs}, {was.SGPRs, now.SGPRs}, {was.Scratch, now.Scratch}, {was.Occupancy, now.Occupancy}},
 	}
 	if k.network == nil {

@@ -15,7 +15,7 @@ const version1 = "\x83\xa7version\x01\xa5tools\x91\xa6blocks\xa7kernels\x81\xa1k
 
 func TestFormat1Opens(t *testing.T) {
 	l, tools, err := readNote([]byte(version1), "k")
-	if err != nil || len(tools) != 1 || tools[0] != "blocks" || l.Totals != 0x5000 || l.Blocks[0] != 0x1000 {
+	if err != nil || len(tools.Tools) != 1 || tools.Tools[0] != "blocks" || l.Totals != 0x5000 || l.Blocks[0] != 0x1000 {
 		t.Fatalf("got %+v for %v: %v", l, tools, err)
 	}
 	if counts, err := l.solve([]uint64{7}); err != nil || counts[0] != 7 {

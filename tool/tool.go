@@ -31,8 +31,11 @@ type Reporter interface {
 type Kernel struct {
 	*rewrite.Plan
 
-	network *network
-	tallies []tally
+	network      *network
+	tallies      []tally
+	members      []Member // the last is the tool that is at work
+	needsContext bool
+	err          error
 }
 
 type tally struct {

@@ -199,6 +199,15 @@ func (c *Conn) Unpin(address uint64) error {
 	return err
 }
 
+// Peek returns bytes that the process's CPU can read, such as a dispatch's arguments.
+func (c *Conn) Peek(address uint64, size int) ([]byte, error) {
+	if address == 0 || size <= 0 {
+		return nil, nil
+	}
+	answer, err := c.order(orderPeek, nil, address, uint64(size))
+	return answer.payload, err
+}
+
 // Defines reports whether the executable of load already has a symbol of this name.
 func (c *Conn) Defines(load Load, name string) bool {
 	_, err := c.order(orderFindSymbol, []byte(name), uint64(load.Executable), uint64(load.GPU))

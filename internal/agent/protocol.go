@@ -27,7 +27,7 @@ const (
 	eventMapped              // address, size, on the host, key
 	eventUnmapping           // key
 	eventReachable           // address, size
-	orderDone                // for a dispatch: kernel, scratch size, collector, its group, standing
+	orderDone                // for a dispatch: kernel, scratch size, collector, its group, standing, context
 	orderLoad                // GPU; the image → module, delta
 	orderUnload              // module
 	orderMap                 // size; a file descriptor → address
@@ -41,6 +41,7 @@ const (
 	orderAllocate            // GPU, size → address
 	orderFree                // address
 	orderCopy                // to, from, size
+	orderPeek                // address, size → the bytes
 	result                   // status, then what the order yields
 )
 
@@ -53,7 +54,7 @@ const (
 
 var order = binary.NativeEndian
 
-type arguments [5]uint64
+type arguments [6]uint64
 
 type message struct {
 	kind    kind
@@ -94,10 +95,16 @@ type Packet struct {
 	Grid        [3]uint32
 	Group       [3]uint16
 	ScratchSize uint32
+	LDSSize     uint32
+	Arguments   uint64 // their address
+	Bytes       [packetSize]byte
 }
 
 func parsePacket(bytes []byte) Packet {
-	packet := Packet{ScratchSize: order.Uint32(bytes[24:]), Kernel: order.Uint64(bytes[32:])}
+	packet := Packet{
+		ScratchSize: order.Uint32(bytes[24:]), LDSSize: order.Uint32(bytes[28:]),
+		Kernel: order.Uint64(bytes[32:]), Arguments: order.Uint64(bytes[40:]), Bytes: [packetSize]byte(bytes),
+	}
 	for axis := range packet.Grid {
 		packet.Group[axis] = order.Uint16(bytes[4+2*axis:])
 		packet.Grid[axis] = order.Uint32(bytes[12+4*axis:])
@@ -130,13 +137,15 @@ type Verdict struct {
 	Kernel, Collector uint64
 	ScratchSize       uint32
 	CollectorGroup    int // the collector is one group of so many work-items
+	// Context goes into the packet for inserted code to find, unless it is 0.
+	Context uint64
 	// Standing lets the agent treat the kernel's later dispatches on this queue the same way without
 	// waiting for an answer, until something is unloaded. They are still reported.
 	Standing bool
 }
 
 func (v Verdict) args() arguments {
-	args := arguments{v.Kernel, uint64(v.ScratchSize), v.Collector, uint64(v.CollectorGroup)}
+	args := arguments{v.Kernel, uint64(v.ScratchSize), v.Collector, uint64(v.CollectorGroup), 5: v.Context}
 	if v.Standing {
 		args[4] = 1
 	}

@@ -95,6 +95,13 @@ func (p *process) source(pc uint64) (address uint64, line codeobj.Line) {
 func (p *process) locate(pc uint64) (*codeobj.Object, uint64) {
 	p.layout.Lock()
 	defer p.layout.Unlock()
+	for _, m := range p.monitors {
+		for _, l := range m.libraries {
+			if l.object.Code(pc-l.base) != nil {
+				return l.object, pc - l.base
+			}
+		}
+	}
 	for _, l := range p.loads {
 		if l.holds(pc) {
 			return l.object, pc - l.delta

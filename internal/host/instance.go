@@ -3,6 +3,8 @@ package host
 import (
 	"bytes"
 	"fmt"
+	"math/bits"
+	"slices"
 
 	"github.com/wavegraft/wavegraft/internal/agent"
 	"github.com/wavegraft/wavegraft/tool"
@@ -19,8 +21,38 @@ type instance struct {
 	launched uint64
 }
 
-// instrument routes a dispatch through the kernel's instance on q. On an error the original runs.
-func (p *process) instrument(q *queue, l *load, t *tally, packet *agent.Packet) (route, agent.Verdict, error) {
+// choose asks the tools about a request, and returns the tally for those that want it, or nil if none
+// does. settled says that they need not be asked again.
+func (p *process) choose(r *request, t *tally) (chosen *tally, settled bool) {
+	graft, _ := t.graft() // a failure matters only if a tool wants the kernel
+	var members []tool.Member
+	if graft != nil {
+		members = graft.Members()
+	} else {
+		for _, named := range p.options.Tools {
+			members = append(members, tool.Member{Tool: named, Name: named.Name()})
+		}
+	}
+	tools := make([]tool.Tool, len(members))
+	for i, m := range members {
+		tools[i] = m.Tool
+	}
+	p.tools.start(tools...)
+	switch declined := p.consult(members, r, t.kernel); {
+	case p.tools.failure() != nil:
+		return nil, false
+	case declined == 0 || graft != nil && graft.Descriptor == 0:
+		return t, !slices.ContainsFunc(tools, implements[tool.Dispatcher]) && (graft == nil || !followed(graft))
+	case bits.OnesCount64(declined) == len(members):
+		return nil, false
+	default:
+		return p.tally(t.code, tallyKey{t.kernel.DescriptorAddress, declined}), false
+	}
+}
+
+// instrument routes a dispatch through the kernel's instance on its queue. On an error the original runs.
+func (p *process) instrument(r *request, t *tally) (route, agent.Verdict, error) {
+	q, l, packet := r.queue, r.load, r.packet
 	graft, err := t.graft()
 	if err != nil {
 		return route{}, agent.Verdict{}, err
@@ -47,6 +79,11 @@ func (p *process) instrument(q *queue, l *load, t *tally, packet *agent.Packet) 
 	}
 	if graft.Descriptor != 0 {
 		verdict.Kernel = i.delta + graft.Descriptor
+	}
+	if followed(graft) {
+		if verdict.Context, err = p.takeOff(r, i, t.kernel); err != nil {
+			return route{}, agent.Verdict{}, err
+		}
 	}
 	return route{instance: i}, verdict, nil
 }
@@ -99,9 +136,14 @@ func (l *load) all(yield func(*instance) bool) {
 
 // unload lets the instances follow their original out. One that the GPU may still run stays where it is.
 func (p *process) unload(l *load) {
+	idle := make(map[*instance]bool)
+	for i := range l.all {
+		idle[i] = i.idle()
+	}
+	p.settle(func(i *instance) bool { return idle[i] })
 	l.collect()
 	for i := range l.all {
-		if i.idle() && p.conn.Unload(i.module) == nil {
+		if idle[i] && p.conn.Unload(i.module) == nil {
 			p.snapshots.free(i.snapshot)
 		}
 	}

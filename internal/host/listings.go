@@ -31,6 +31,7 @@ func (s *session) keepCode(folder string, r *results.Results) error {
 	slices.SortFunc(tallies, func(a, b *tally) int {
 		return cmp.Or(cmp.Compare(a.code.id, b.code.id), cmp.Compare(a.kernel.Name, b.kernel.Name))
 	})
+	tallies = slices.CompactFunc(tallies, func(a, b *tally) bool { return a.kernel == b.kernel })
 	counted := make(map[string][]results.Block)
 	for _, k := range r.Kernels {
 		counted[k.Name] = k.Blocks

@@ -11,6 +11,7 @@ import (
 	"github.com/wavegraft/wavegraft/internal/agent"
 	"github.com/wavegraft/wavegraft/internal/system"
 	"github.com/wavegraft/wavegraft/target"
+	"github.com/wavegraft/wavegraft/tool"
 )
 
 // process is the state of one agent, and answers its events.
@@ -19,13 +20,16 @@ type process struct {
 	conn       *agent.Conn
 	queues     map[agent.Queue]*queue
 	pinned     map[agent.Executable][]uint64 // host variables
+	gpus       []agent.GPU                   // in the order of their first queues
+	queuesMade int
 	snapshots  arena
 	memory     memory
 	unreadable error // about the last code object that could not be parsed
 
 	// A fault is located from another goroutine. The process's own takes the lock to change these.
-	layout sync.Mutex
-	loads  []*load
+	layout   sync.Mutex
+	loads    []*load
+	monitors []*monitor
 }
 
 // load is a code object of the program's, at its place on a GPU.
@@ -40,7 +44,10 @@ type load struct {
 
 // queue remembers what the agent's standing verdicts mean.
 type queue struct {
-	standing map[verdictKey]route
+	standing          map[verdictKey]route
+	number, gpuNumber int
+	variables         map[int]tool.Range // of waves, by the tool's place
+	allocated         []uint64           // those and the smaller ones before, which a dispatch may still use
 }
 
 type verdictKey struct {
@@ -94,6 +101,11 @@ func (p *process) Loaded(l agent.Load, delta uint64) {
 		p.unreadable = err
 		return
 	}
+	for _, t := range p.options.Tools {
+		if watcher, ok := t.(tool.LoadWatcher); ok {
+			p.tools.call(t, func() error { watcher.Loaded(object); return nil })
+		}
+	}
 	p.loadedIntoMemory(l.Executable, object, delta)
 	p.layout.Lock()
 	defer p.layout.Unlock()
@@ -145,7 +157,11 @@ func (p *process) Unloading(executable agent.Executable) {
 }
 
 func (p *process) QueueCreated(handle agent.Queue, gpu agent.GPU) {
-	p.queues[handle] = &queue{make(map[verdictKey]route)}
+	if !slices.Contains(p.gpus, gpu) {
+		p.gpus = append(p.gpus, gpu)
+	}
+	p.queues[handle] = &queue{standing: make(map[verdictKey]route), number: p.queuesMade, gpuNumber: slices.Index(p.gpus, gpu)}
+	p.queuesMade++
 	if id := p.target(gpu); id.Processor != nil {
 		p.sawGPU(id.Processor.Name)
 		p.memory.sawGPU(id)
@@ -159,6 +175,11 @@ func (p *process) QueueDestroyed(handle agent.Queue) {
 			if i.queue == p.queues[handle] && i.idle() {
 				i.queue = nil
 			}
+		}
+	}
+	if q := p.queues[handle]; q != nil {
+		for _, address := range q.allocated {
+			_ = p.conn.Free(address) // at worst it stays until the process ends
 		}
 	}
 	delete(p.queues, handle)
@@ -198,11 +219,17 @@ func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) 
 	if !taken {
 		return route{}, agent.Verdict{Standing: settled}
 	}
-	route, verdict, err := p.instrument(q, l, t, packet)
+	r := &request{queue: q, load: l, packet: packet}
+	defer func() { r.packet = nil }()
+	t, unasked := p.choose(r, t)
+	if t == nil {
+		return route{}, agent.Verdict{}
+	}
+	route, verdict, err := p.instrument(r, t)
 	if err != nil && !errors.Is(err, agent.ErrGone) {
 		p.skip(t.kernel.Name, err)
 	}
-	verdict.Standing = settled
+	verdict.Standing = settled && unasked
 	return route, verdict
 }
 
@@ -218,7 +245,7 @@ func (p *process) findKernel(descriptor uint64) (*load, *tally) {
 		l.object = l.code.object // equal to it, and lets a second copy go
 		p.layout.Unlock()
 	}
-	return l, p.tally(l.code, descriptor-l.delta)
+	return l, p.tally(l.code, tallyKey{descriptor: descriptor - l.delta})
 }
 
 func (l *load) holds(address uint64) bool {
@@ -229,6 +256,9 @@ func (l *load) holds(address uint64) bool {
 
 // ended counts what the process's instances hold. The shared memory outlives the process.
 func (p *process) ended() {
+	for _, m := range p.monitors {
+		m.close()
+	}
 	for _, l := range p.loads {
 		l.collect()
 	}

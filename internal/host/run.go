@@ -43,6 +43,11 @@ type Options struct {
 	Skip, Count uint64
 	Timeout     time.Duration // 0 is none
 
+	// RingSlots is a power of two, or 0 for DefaultRingSlots.
+	RingSlots int
+	// AllowFiles are folders outside the results whose files probes may open.
+	AllowFiles []string
+
 	// Output is the results folder. If it is "", a run with tools tries results.DefaultFolder.
 	Output string
 	// Log takes wavegraft's own messages.
@@ -92,12 +97,16 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	if !options.choice.Virtual && (options.Stats != "" || options.AccessLog != "" || options.GPUs > 1 || options.Seed != 0 || options.NoHostAtomics) {
 		return outcome, errors.New("--stats, --access-log, --gpus, --seed and --no-host-atomics need a virtual GPU: name one, as in --gpu gfx908")
 	}
+	if len(options.Tools) > maxTools {
+		return outcome, fmt.Errorf("at most %d tools can run at once", maxTools)
+	}
 	s := newSession(options)
 	output, err := s.chooseOutput()
 	if err != nil {
 		return outcome, err
 	}
 	defer output.release()
+	s.tools.folder = output.files
 	exit, ran, err := s.observe(job, executable, output)
 	if !ran {
 		return outcome, err
@@ -105,7 +114,7 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	outcome = Outcome{Exit: exit, Results: s.finish(), Advice: s.advice(program, exit.Status != 0)}
 	var storeErr error
 	outcome.Output, storeErr = output.finish(outcome.Results)
-	return outcome, errors.Join(err, storeErr)
+	return outcome, errors.Join(err, s.tools.failure(), storeErr)
 }
 
 // observe sets the agent and the GPU up, runs the program, and takes them down again.
@@ -126,6 +135,9 @@ func (s *session) observe(job *launch.Job, executable string, output *output) (e
 	}
 	if _, interrupted := job.Interrupted(); interrupted {
 		return exit, false, nil
+	}
+	if s.tools.start(s.options.Tools...); s.tools.failure() != nil {
+		return exit, false, s.tools.failure()
 	}
 	if err = output.begin(); err == nil && s.options.Stats != "" {
 		err = gpu.stats.open(s.options.Stats)
@@ -160,7 +172,7 @@ func (o *Options) emptyResults() *results.Results {
 
 // runProgram returns when the program, and whatever it left running on the GPU, has ended.
 func (s *session) runProgram(job *launch.Job, executable string, env []string) (launch.Exit, error) {
-	ctx := context.Background()
+	ctx := s.tools.stopped
 	if s.options.Timeout > 0 {
 		var cancel func()
 		ctx, cancel = context.WithTimeout(ctx, s.options.Timeout)
@@ -177,6 +189,7 @@ func (s *session) runProgram(job *launch.Job, executable string, env []string) (
 	}
 	_, interrupted := job.Interrupted()
 	switch {
+	case s.tools.failure() != nil: // which is reported as such
 	case timedOut:
 		s.markIncomplete(fmt.Sprintf("the program was ended after the --timeout of %v", s.options.Timeout))
 		return launch.Exit{Status: StatusTimeout}, nil

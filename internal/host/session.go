@@ -26,6 +26,8 @@ type session struct {
 	served   sync.WaitGroup
 	launches atomic.Uint64 // of any kernel
 	matches  atomic.Uint64 // of those that the filter selects
+	told     atomic.Uint64 // of those that tools have heard of
+	tools    *toolbox
 
 	mu        sync.Mutex
 	results   *results.Results
@@ -41,7 +43,13 @@ type session struct {
 type code struct {
 	id      string
 	object  *codeobj.Object
-	tallies map[uint64]*tally // by descriptor address; guarded by session.mu
+	tallies map[tallyKey]*tally // guarded by session.mu
+}
+
+// tallyKey names a kernel, as it is rewritten for all the tools but some.
+type tallyKey struct {
+	descriptor uint64 // its address
+	without    uint64 // a bit for each tool that is left out
 }
 
 func newSession(options *Options) *session {
@@ -55,6 +63,7 @@ func newSession(options *Options) *session {
 		libraries: make(map[string]bool),
 	}
 	close(s.idle)
+	s.tools = newToolbox(s)
 	return s
 }
 
@@ -126,23 +135,23 @@ func (s *session) code(object *codeobj.Object) *code {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.codes[hash] == nil {
-		s.codes[hash] = &code{hex.EncodeToString(hash[:codeIDSize]), object, make(map[uint64]*tally)}
+		s.codes[hash] = &code{hex.EncodeToString(hash[:codeIDSize]), object, make(map[tallyKey]*tally)}
 	}
 	return s.codes[hash]
 }
 
-// tally returns the count of the kernel whose descriptor is at address, or nil if none is there.
-func (s *session) tally(c *code, address uint64) *tally {
+// tally returns the count of the kernel that key names, or nil if no descriptor is there.
+func (s *session) tally(c *code, key tallyKey) *tally {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c.tallies[address] == nil {
-		i := slices.IndexFunc(c.object.Kernels, func(k *codeobj.Kernel) bool { return k.DescriptorAddress == address })
+	if c.tallies[key] == nil {
+		i := slices.IndexFunc(c.object.Kernels, func(k *codeobj.Kernel) bool { return k.DescriptorAddress == key.descriptor })
 		if i < 0 {
 			return nil
 		}
-		c.tallies[address] = newTally(c, c.object.Kernels[i], s.options)
+		c.tallies[key] = newTally(c, c.object.Kernels[i], s.options, key.without)
 	}
-	return c.tallies[address]
+	return c.tallies[key]
 }
 
 // take decides whether a dispatch that the filter selects is recorded, and whether every later
@@ -181,7 +190,7 @@ func (s *session) skip(kernel string, why error) {
 
 // fail records an error and shows it at once, next to whatever the program says about it.
 func (s *session) fail(e results.Error) {
-	e.Count = 1
+	e.Count = max(e.Count, 1)
 	s.say("%s", report.Error(e))
 	s.locked(func() { s.results.Errors = append(s.results.Errors, e) })
 }
@@ -197,6 +206,8 @@ func (s *session) finish() *results.Results {
 		})
 	}
 	recording.Wait()
+	s.results.Normalize()
+	s.tools.finish(s.results)
 	slices.Sort(s.results.Notes)
 	s.results.Normalize()
 	return s.results

@@ -27,7 +27,13 @@ type tally struct {
 	lost       uint64   // dispatches that were instrumented and did not finish
 }
 
-func newTally(c *code, kernel *codeobj.Kernel, options *Options) *tally {
+func newTally(c *code, kernel *codeobj.Kernel, options *Options, without uint64) *tally {
+	var tools []tool.Tool
+	for i, t := range options.Tools {
+		if without>>i&1 == 0 {
+			tools = append(tools, t)
+		}
+	}
 	t := &tally{code: c, kernel: kernel, selected: options.Kernels.Matches(kernel.Name)}
 	t.graft = sync.OnceValues(func() (graft *tool.Grafted, err error) {
 		// A tool's mistake with one kernel must not cost the user a long run.
@@ -36,12 +42,12 @@ func newTally(c *code, kernel *codeobj.Kernel, options *Options) *tally {
 				err = fmt.Errorf("internal error while rewriting: %v", cause)
 			}
 		}()
-		return options.graft(c.object, kernel)
+		return options.graft(c.object, kernel, tools)
 	})
 	return t
 }
 
-func (o *Options) graft(object *codeobj.Object, kernel *codeobj.Kernel) (*tool.Grafted, error) {
+func (o *Options) graft(object *codeobj.Object, kernel *codeobj.Kernel, tools []tool.Tool) (*tool.Grafted, error) {
 	recorded, err := tool.Recorded(object, kernel, slices.Concat(o.Tools, o.Known)...)
 	switch {
 	case err != nil:
@@ -49,7 +55,7 @@ func (o *Options) graft(object *codeobj.Object, kernel *codeobj.Kernel) (*tool.G
 	case recorded == nil && len(o.Tools) == 0:
 		return nil, nil
 	case recorded == nil:
-		return tool.Graft(object, kernel, o.Tools...)
+		return tool.Graft(object, kernel, tools...)
 	case o.Skip > 0 || o.Count > 0:
 		return nil, errors.New("it was instrumented ahead of time and counts every dispatch; leave out --skip and --count")
 	}

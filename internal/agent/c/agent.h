@@ -36,12 +36,13 @@ enum kind {
   ORDER_ALLOCATE,
   ORDER_FREE,
   ORDER_COPY,
+  ORDER_PEEK,
   RESULT,
 };
 
 // A message is this header and then size bytes.
 struct message {
-  uint64_t kind, arg[5], size;
+  uint64_t kind, arg[6], size;
 };
 
 // The runtime's functions as they were before the agent replaced some of them.

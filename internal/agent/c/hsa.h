@@ -40,6 +40,7 @@ enum {
   HSA_PACKET_BARRIER_AND = 3,
   HSA_PACKET_WAITS = 1 << 8, // the barrier bit
   HSA_ACQUIRE_AGENT = 1 << 9,
+  HSA_ACQUIRE_SYSTEM = 2 << 9,
   HSA_RELEASE_AGENT = 1 << 11,
   HSA_RELEASE_SYSTEM = 2 << 11,
 };
@@ -48,7 +49,7 @@ enum {
 struct hsa_packet {
   uint16_t header, dimensions, group[3], reserved;
   uint32_t grid[3], scratch_size, lds_size;
-  uint64_t kernel, kernargs, reserved2;
+  uint64_t kernel, kernargs, context; // the GPU ignores the last; inserted code reads it
   hsa_handle completion;
 };
 _Static_assert(sizeof(struct hsa_packet) == 64, "an AQL packet has 64 bytes");

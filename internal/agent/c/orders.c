@@ -114,6 +114,12 @@ static hsa_status name_gpu(hsa_handle gpu, char **answer, uint64_t *size) {
   return status;
 }
 
+static hsa_status peek(uint64_t address, size_t wanted, char **answer, uint64_t *size) {
+  if (!(*answer = malloc(wanted))) return HSA_ERROR_OUT_OF_RESOURCES;
+  memcpy(*answer, (const void *)address, *size = wanted);
+  return HSA_SUCCESS;
+}
+
 bool obey(const struct message *order, char *payload, int fd) {
   const uint64_t *arg = order->arg;
   struct message result = {.kind = RESULT};
@@ -132,6 +138,7 @@ bool obey(const struct message *order, char *payload, int fd) {
   case ORDER_WATCH_MEMORY: watch_memory(); break;
   case ORDER_ALLOCATE: status = allocate_zeroed(arg[0], arg[1], &result.arg[1]); break;
   case ORDER_FREE: status = real.pool_free(arg[0]); break;
+  case ORDER_PEEK: status = peek(arg[0], arg[1], &answer, &result.size); break;
   case ORDER_COPY: status = copy_memory(arg[0], arg[1], arg[2]); break;
   }
   result.arg[0] = status;

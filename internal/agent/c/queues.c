@@ -15,7 +15,7 @@ static const int64_t MARK_SIGNAL_START = INT64_MAX / 2;
 // What wavegraft said to do with the dispatches of one kernel.
 struct verdict {
   uint64_t generation, original_kernel, original_scratch_size;
-  uint64_t kernel, scratch_size, collector, collector_group; // no kernel: the packet passes as it is
+  uint64_t kernel, scratch_size, collector, collector_group, context; // no kernel: the packet passes as it is
 };
 
 struct queue {
@@ -48,7 +48,7 @@ static struct verdict decide(struct queue *queue, const struct hsa_packet *packe
     if (tell(message, packet)) verdict = *kept;
   } else if (ask(&message, packet)) {
     const uint64_t *arg = message.arg;
-    verdict = (struct verdict){generation, packet->kernel, packet->scratch_size, arg[0], arg[1], arg[2], arg[3]};
+    verdict = (struct verdict){generation, packet->kernel, packet->scratch_size, arg[0], arg[1], arg[2], arg[3], arg[5]};
     if (arg[4]) *kept = verdict;
   }
   channel_unlock();
@@ -66,6 +66,10 @@ static struct hsa_packet *rewrite(struct queue *queue, const struct hsa_packet *
   out[0].kernel = verdict.kernel;
   out[0].scratch_size = verdict.scratch_size;
   out[0].completion = 0;
+  if (verdict.context) { // which the host has just written
+    out[0].context = verdict.context;
+    out[0].header = (out[0].header & ~HSA_ACQUIRE_AGENT) | HSA_ACQUIRE_SYSTEM;
+  }
   out[1] = (struct hsa_packet){
       .header = HSA_PACKET_DISPATCH | HSA_PACKET_WAITS | HSA_ACQUIRE_AGENT | HSA_RELEASE_SYSTEM,
       .dimensions = 1,
