@@ -29,6 +29,14 @@ func gfx908(t *testing.T) *target.Processor { return testkit.Must(target.Lookup(
 type launch struct {
 	object       *codeobj.Object
 	items, group int
+	layers       *direct.Shape // if set, the grid; items still sizes the output
+}
+
+func (l launch) shape() direct.Shape {
+	if l.layers != nil {
+		return *l.layers
+	}
+	return direct.Shape{Grid: [3]uint32{uint32(l.items), 1, 1}, Group: [3]uint16{uint16(l.group), 1, 1}}
 }
 
 // outcome is what a launch did, as the GPU and as a tool saw it.
@@ -62,7 +70,11 @@ func (l launch) runOn(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, prepar
 	}
 	output := gpu.Alloc(4*l.items + 8)
 	prepare(output)
-	o.stats = testkit.Must(gpu.Launch(t.Context(), kernel, direct.Line(l.items, l.group), output))
+	if graft != nil && graft.NeedsContext() {
+		o.stats = l.fly(t, gpu, graft, kernel, output)
+	} else {
+		o.stats = testkit.Must(gpu.Launch(t.Context(), kernel, l.shape(), output))
+	}
 	o.output = direct.View[byte](output)
 	if graft == nil {
 		return o
@@ -96,6 +108,14 @@ func (l launch) aheadOfTime(t *testing.T, tools ...tool.Tool) outcome {
 	o := l.run(t, testkit.Must(tool.Recorded(l.object, l.object.Kernel("k"), tools...)))
 	o.image = image
 	return o
+}
+
+// wantSameAlone runs an instrumented file as it runs without wavegraft.
+func (l launch) wantSameAlone(t *testing.T, image []byte, plain outcome) {
+	t.Helper()
+	if l.object = testkit.Must(codeobj.Parse(image)); !bytes.Equal(l.run(t, nil).output, plain.output) {
+		t.Error("alone, the output differs from the original's")
+	}
 }
 
 func wantSame(t *testing.T, got, plain outcome) {
@@ -170,7 +190,7 @@ func checkRandomKernel(t *testing.T, s shape, seed uint64) {
 		flags = append(flags, "-mwavefrontsize64")
 	}
 	image := testkit.Assemble(t, s.target, randomKernel(s, gpu, seed), flags...)
-	l := launch{testkit.Must(codeobj.Parse(image)), 3*s.group - 7, s.group}
+	l := launch{object: testkit.Must(codeobj.Parse(image)), items: 3*s.group - 7, group: s.group}
 	plain := l.run(t, nil)
 	if bytes.Count(plain.output, []byte{0}) == len(plain.output) {
 		t.Fatal("the original wrote nothing")
@@ -207,7 +227,7 @@ extern "C" __global__ void k(unsigned *out) {
 func TestDivergenceMatchesTheSource(t *testing.T) {
 	for _, kind := range []gpuKind{{"gfx908", 64}, {"gfx1100", 32}} {
 		t.Run(kind.target, func(t *testing.T) {
-			l := launch{testkit.Must(codeobj.Parse(testkit.CompileKernel(t, kind.target, divergentSource))), 256, 256}
+			l := launch{object: testkit.Must(codeobj.Parse(testkit.CompileKernel(t, kind.target, divergentSource))), items: 256, group: 256}
 			result := l.grafted(t, divergence.Tool{}).result
 			loop := slices.MaxFunc(result.Blocks, func(a, b results.Block) int { return int(*a.ActiveLanes%256) - int(*b.ActiveLanes%256) })
 			// Waves that hold one of the 80 lanes go round 4 times, and lose lanes after the first 3.
@@ -227,7 +247,7 @@ func TestDivergenceMatchesTheSource(t *testing.T) {
 }
 
 func TestInstrumentingTwiceIsRefused(t *testing.T) {
-	l := launch{testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource))), 64, 64}
+	l := launch{object: testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource))), items: 64, group: 64}
 	once := testkit.Must(codeobj.Parse(l.aheadOfTime(t, blocks.Tool{}).image))
 	if _, _, err := tool.Instrument(once, func(*codeobj.Kernel) bool { return true }, blocks.Tool{}); !errors.Is(err, tool.ErrInstrumented) {
 		t.Errorf("Instrument: %v", err)
@@ -275,7 +295,7 @@ func TestCountersCarryPast32BitsInEveryHome(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := shape{target: gpu.Name, lanes: 64, sgprs: c.sgprs, vgprs: c.vgprs, group: 128, statements: c.statements}
-			l := launch{testkit.Must(codeobj.Parse(testkit.Assemble(t, gpu.Name, randomKernel(s, gpu, 3)))), 640, s.group}
+			l := launch{object: testkit.Must(codeobj.Parse(testkit.Assemble(t, gpu.Name, randomKernel(s, gpu, 3)))), items: 640, group: s.group}
 			got := l.grafted(t, bigSteps{})
 			wantSame(t, got, l.run(t, nil))
 			wantNoFindings(t, got.image)

@@ -32,7 +32,7 @@ func handWritten(t *testing.T, body, outside string) launch {
 	w.line("%s\nglobal_store_dword v0, v1, s[0:1]\ns_endpgm\n.size k, .-k\n%s", body, outside)
 	w.descriptor()
 	image := testkit.Assemble(t, "gfx908:xnack-", strings.ReplaceAll(w.text.String(), ";", "\n"))
-	return launch{testkit.Must(codeobj.Parse(image)), 4 * 64, 64}
+	return launch{object: testkit.Must(codeobj.Parse(image)), items: 4 * 64, group: 64}
 }
 
 const leaf = ".type f,@function; f: s_waitcnt 0; v_add_u32 v1, 3, v1; s_setpc_b64 s[30:31]; .size f, .-f"
@@ -133,7 +133,7 @@ func TestAKernelThatSynchronisesItsGridKeepsItsOccupancy(t *testing.T) {
 			source = strings.Replace(source, "global}]", "global}, {.size: 8, .offset: 8, .value_kind: hidden_multigrid_sync_arg}]", 1)
 			source = strings.NewReplacer("kernarg_size 8", "kernarg_size 16", "segment_size: 8", "segment_size: 16").Replace(source)
 		}
-		l := launch{testkit.Must(codeobj.Parse(testkit.Assemble(t, s.target, source))), 128, s.group}
+		l := launch{object: testkit.Must(codeobj.Parse(testkit.Assemble(t, s.target, source))), items: 128, group: s.group}
 		got := l.grafted(t, stress.Tool{})
 		wantSame(t, got, l.run(t, nil))
 		if occupancy := got.result.Cost.Occupancy; (occupancy.After == occupancy.Before) != cooperative {
@@ -147,7 +147,7 @@ func TestCallsIntoAnotherObjectRunAndAreReported(t *testing.T) {
 	library := handWritten(t, "", leaf).object
 	graft := testkit.Must(tool.Graft(caller, caller.Kernel("k"), blocks.Tool{}))
 	gpu := testkit.Must(direct.New(caller.Target))
-	l := launch{caller, 256, 64}
+	l := launch{object: caller, items: 256, group: 64}
 	got := l.runOn(t, gpu, graft, func(output direct.Buffer) {
 		direct.View[uint64](output)[0x400/8] = testkit.Must(gpu.Load(library, nil)).Address + library.Functions[1].Address
 	})
@@ -179,7 +179,7 @@ func TestCompiledKernelsKeepWorking(t *testing.T) {
 		"preloaded arguments": {"gfx942", []string{"-mllvm", "-amdgpu-kernarg-preload-count=2"}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			l := launch{testkit.Must(codeobj.Parse(testkit.CompileKernel(t, c.target, pointerSource, c.flags...))), 100, 128}
+			l := launch{object: testkit.Must(codeobj.Parse(testkit.CompileKernel(t, c.target, pointerSource, c.flags...))), items: 100, group: 128}
 			_, preloaded := l.object.Kernel("k").Descriptor.Preloaded()
 			if (len(l.object.Functions) == 2) != (name == "stripped") || (preloaded > 0) != (name == "preloaded arguments") {
 				t.Fatalf("the compiler gave %d functions and preloads %d dwords", len(l.object.Functions), preloaded)
@@ -196,7 +196,7 @@ func TestCompiledKernelsKeepWorking(t *testing.T) {
 }
 
 func TestLLVMFindsTheSourceOfMovedCode(t *testing.T) {
-	l := launch{testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource, "-g"))), 64, 64}
+	l := launch{object: testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource, "-g"))), items: 64, group: 64}
 	image := l.aheadOfTime(t, stress.Tool{}).image
 	moved := testkit.Must(codeobj.Parse(image))
 	path := filepath.Join(t.TempDir(), "moved.co")
@@ -223,7 +223,7 @@ func TestLLVMFindsTheSourceOfMovedCode(t *testing.T) {
 }
 
 func TestTheExampleCountsEachStoringLane(t *testing.T) {
-	l, example := launch{testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource))), 100, 128}, storingLanes{new(uint64)}
+	l, example := launch{object: testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", divergentSource))), items: 100, group: 128}, storingLanes{new(uint64)}
 	if l.aheadOfTime(t, example); *example.total != 100 {
 		t.Errorf("100 work-items stored, and %d were counted", *example.total)
 	}
