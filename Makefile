@@ -8,7 +8,7 @@ sources = $(shell find . -name '$(1)' -not -path '*/testdata/*' -not -path './bu
 # Generators and benchmarks against peers have modules of their own, which keeps their dependencies out of ours.
 MODULES = $(dir $(call sources,go.mod))
 
-.PHONY: build dist docs demo deps test test-full bench lint clean install-build install-demo install-test install-lint
+.PHONY: build dist docs demo deps test test-full bench lint clean install-build install-demo install-test install-full install-lint
 
 build: install-build
 	go build -o wavegraft ./cmd/wavegraft
@@ -36,7 +36,7 @@ deps: install-test
 test: install-test
 	go test -timeout 20m ./...
 
-test-full: install-test
+test-full: install-test install-full
 	WAVEGRAFT_FULL=1 go test -timeout 3h ./...
 
 # One package at a time, so that benchmarks do not compete for cores.
@@ -53,7 +53,7 @@ lint: install-lint
 	for file in $(call sources,*.cpp); do c++ $(WARNINGS) -std=c++17 -isystem $$(llvm-config-22 --includedir) -fsyntax-only $$file || exit; done
 	shellcheck scripts/* .ci/run
 
-install-build install-demo install-test install-lint: install-%:
+install-build install-demo install-test install-full install-lint: install-%:
 	@scripts/install $*
 
 clean:

@@ -81,12 +81,18 @@ func run(t testing.TB, gpu, tool string, program []string, flags ...string) outc
 	o.stdout, _ = wavegraft(t, slices.Concat(args, flags, []string{"--"}, program)...)
 	o.stats = readStats(t, stats)
 	if tool != "" {
-		text, _ := wavegraft(t, "report", results, "--format", "json")
-		if err := json.Unmarshal([]byte(text), &o.report); err != nil {
-			t.Fatal(err)
-		}
+		o.report = readReport(t, results)
 	}
 	return o
+}
+
+func readReport(t testing.TB, results string) (r report) {
+	t.Helper()
+	text, _ := wavegraft(t, "report", results, "--format", "json")
+	if err := json.Unmarshal([]byte(text), &r); err != nil {
+		t.Fatal(err)
+	}
+	return r
 }
 
 func readStats(t testing.TB, path string) map[string]counts {
