@@ -80,8 +80,7 @@ func (s *Set) Decode(code []byte) (Inst, error) {
 	return in, nil
 }
 
-func (s *Set) candidates(first uint32) []*entry {
-	n := &s.decoder
+func (n *node) candidates(first uint32) []*entry {
 	for n.children != nil {
 		n = &n.children[first>>(n.shift%32)&n.mask]
 	}
@@ -90,9 +89,17 @@ func (s *Set) candidates(first uint32) []*entry {
 
 // identify fills in the entry and size for the words.
 func (s *Set) identify(in *Inst) bool {
+	found := s.decoder.identify(in)
+	if s.variant.halfRows != 0 {
+		return s.nameHalves(in, found)
+	}
+	return found
+}
+
+func (n *node) identify(in *Inst) bool {
 	head, tail := in.words.head(), in.words.tail()
 	failed := uint8(255) // the size of an entry that matched in vain. Only a shorter one can mean something else.
-	for _, e := range s.candidates(in.words[0]) {
+	for _, e := range n.candidates(in.words[0]) {
 		if (head^e.bits)&e.mask == 0 && (tail^e.tail)&e.tailMask == 0 && e.size < failed {
 			if in.entry = e; in.measure() {
 				return true
@@ -104,7 +111,7 @@ func (s *Set) identify(in *Inst) bool {
 }
 
 func (s *Set) beginsLongInstruction(first uint32) bool {
-	return slices.ContainsFunc(s.candidates(first), func(e *entry) bool {
+	return slices.ContainsFunc(s.decoder.candidates(first), func(e *entry) bool {
 		return e.size > 4 && (first^uint32(e.bits))&uint32(e.mask) == 0
 	})
 }

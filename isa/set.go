@@ -19,6 +19,7 @@ type Set struct {
 	scalarCode  [NumScalars]int16 // the inverse; -1 where there is none
 	laneMasks   struct{ vcc, exec Reg }
 	decoder     node
+	halves      node             // decodes the variant's halfRows
 	byOp        [NumOps][]*entry // in the order that Build tries them
 	dual        *entry
 	dualEntries [2][32]*entry // by half and opcode
@@ -30,6 +31,7 @@ type entry struct {
 	op       Op
 	bits     uint64
 	spelling string
+	fallback bool // one of the halfRows
 }
 
 // layout is a form with its parts at hand.
@@ -75,22 +77,26 @@ func newSet(p *target.Processor, v *variant) *Set {
 	s.fillRegisters()
 	var layouts [len(forms)]*layout
 	tables := registerTables{}
-	var decodable []*entry
+	var decodable, fallbacks []*entry
 	for i := range rows {
 		r := &rows[i]
-		if r.in&v.rows == 0 {
+		if r.in&(v.rows|v.halfRows) == 0 {
 			continue
 		}
 		if layouts[r.form] == nil {
 			layouts[r.form] = s.newLayout(&forms[r.form], tables)
 		}
-		e := &entry{layouts[r.form], r.op, r.bits, r.spelling}
+		e := &entry{layouts[r.form], r.op, r.bits, r.spelling, r.in&v.rows == 0}
 		if e.half != 0 {
 			s.dualEntries[e.half-1][dualOpcode(int(e.half-1), e.bits)] = e
 			continue
 		}
 		if e.op == VDual {
 			s.dual = e
+		}
+		if e.fallback {
+			fallbacks = append(fallbacks, e)
+			continue
 		}
 		decodable = append(decodable, e)
 		s.byOp[e.op] = append(s.byOp[e.op], e)
@@ -102,6 +108,7 @@ func newSet(p *target.Processor, v *variant) *Set {
 		})
 	}
 	s.decoder = newNode(decodable, 0)
+	s.addFallbacks(fallbacks)
 	return s
 }
 

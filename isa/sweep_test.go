@@ -24,7 +24,7 @@ func forEachSet(t *testing.T, full bool, test func(*testing.T, *Set)) {
 	seen := map[variant]bool{}
 	for _, v := range variants {
 		name := fmt.Sprintf("%s/%d", v.processor, v.lanes)
-		kind := variant{"", v.lanes, v.rows, v.unpackedD16, v.symbols}
+		kind := variant{"", v.lanes, v.rows, v.halfRows, v.unpackedD16, v.symbols}
 		if slices.Contains(quickVariants, name) || full && !seen[kind] {
 			seen[kind] = true
 			t.Run(name, func(t *testing.T) {
@@ -49,7 +49,7 @@ func setFor(t testing.TB, name string, lanes int) *Set {
 }
 
 // llvmMC returns what llvm-mc prints for each of the inputs; nothing where it refuses one.
-func llvmMC(t *testing.T, s *Set, flag, separator string, inputs []string) []string {
+func llvmMC(t *testing.T, s *Set, flag, separator string, inputs []string, features ...string) []string {
 	t.Helper()
 	cpu := s.processor.Name
 	if cpu == "gfx940" || cpu == "gfx941" {
@@ -57,6 +57,7 @@ func llvmMC(t *testing.T, s *Set, flag, separator string, inputs []string) []str
 	}
 	command := exec.Command(testkit.LLVM(t, "llvm-mc"), "-triple=amdgcn-amd-amdhsa", "-mcpu="+cpu,
 		fmt.Sprintf("-mattr=+wavefrontsize%d", s.lanes), flag)
+	command.Args = append(command.Args, features...)
 	command.Stdin = strings.NewReader(strings.Join(inputs, "\n"+separator+"\n") + "\n" + separator + "\n")
 	out, _ := command.Output() // it fails if it refuses any
 	answers := regexp.MustCompile(`\ts_sleep 0x7ace.*\n`).Split(string(out), -1)
@@ -70,24 +71,24 @@ func hexBytes(code []byte) string { return strings.ReplaceAll(fmt.Sprintf("%# x"
 
 var llvmComment = regexp.MustCompile(`/\*Invalid (register|immediate)[^*]*\*/`)
 
-func llvmDisassemble(t *testing.T, s *Set, codes [][]byte) []string {
+func llvmDisassemble(t *testing.T, s *Set, codes [][]byte, features ...string) []string {
 	t.Helper()
 	inputs := make([]string, len(codes))
 	for i, code := range codes {
 		inputs[i] = "[" + hexBytes(code) + "]"
 	}
 	separator := mustBuild(t, s, SSleep, Simm16.Is(0x7ace))
-	texts := llvmMC(t, s, "--disassemble", "["+hexBytes(separator.Append(nil))+"]", inputs)
+	texts := llvmMC(t, s, "--disassemble", "["+hexBytes(separator.Append(nil))+"]", inputs, features...)
 	for i, text := range texts {
 		texts[i] = strings.TrimSpace(llvmComment.ReplaceAllString(strings.TrimPrefix(text, "\t.text\n"), ""))
 	}
 	return texts
 }
 
-func llvmAssemble(t *testing.T, s *Set, lines []string) [][]byte {
+func llvmAssemble(t *testing.T, s *Set, lines []string, features ...string) [][]byte {
 	t.Helper()
 	codes := make([][]byte, len(lines))
-	for i, answer := range llvmMC(t, s, "-show-encoding", "s_sleep 0x7ace", lines) {
+	for i, answer := range llvmMC(t, s, "-show-encoding", "s_sleep 0x7ace", lines, features...) {
 		if _, encoding, ok := strings.Cut(answer, "encoding: ["); ok {
 			codes[i], _ = hex.DecodeString(hexPunctuation.Replace(encoding))
 		}
@@ -142,23 +143,34 @@ func (c *complaints) add(about, format string, args ...any) {
 	}
 }
 
-func TestEveryOpcodePrintsAsLLVMDoes(t *testing.T) {
+// forSamples runs a test on instructions of every row, with the flags that LLVM needs to read them.
+func forSamples(t *testing.T, test func(t *testing.T, s *Set, all []Inst, features ...string)) {
 	forEachSet(t, testkit.Full(), func(t *testing.T, s *Set) {
-		all := slices.DeleteFunc(samples(t, s, samplesPerRow()), llvmMisreads)
+		all := samples(t, s, samplesPerRow())
+		test(t, s, slices.DeleteFunc(slices.Clone(all), func(in Inst) bool { return in.entry.fallback }))
+		if s.variant.halfRows != 0 {
+			test(t, s, slices.DeleteFunc(all, func(in Inst) bool { return !in.entry.fallback }), "-mattr=+real-true16")
+		}
+	})
+}
+
+func TestEveryOpcodePrintsAsLLVMDoes(t *testing.T) {
+	forSamples(t, func(t *testing.T, s *Set, all []Inst, features ...string) {
+		all = slices.DeleteFunc(all, llvmMisreads)
 		codes := make([][]byte, len(all))
 		for i, in := range all {
 			codes[i] = in.Append(nil)
 		}
 		var differing []Inst
 		var texts []string
-		for i, want := range llvmDisassemble(t, s, codes) {
+		for i, want := range llvmDisassemble(t, s, codes, features...) {
 			if got := all[i].String(); got != want {
 				differing, texts = append(differing, all[i]), append(texts, got, want)
 			}
 		}
 		// The two may differ on what is not legal, which shows in that neither text gives the bytes back.
 		c := complaints{T: t}
-		again := llvmAssemble(t, s, texts)
+		again := llvmAssemble(t, s, texts, features...)
 		for i, in := range differing {
 			_, err := rebuild(in)
 			code := in.Append(nil)
@@ -186,14 +198,13 @@ func isTrapTriple(r Reg) bool { return r.Count == 3 && r.Overlaps(TTMP(0, numTTM
 
 // Build and llvm-mc must accept the same instructions, and give them the same bytes.
 func TestEveryOpcodeEncodesAsLLVMDoes(t *testing.T) {
-	forEachSet(t, testkit.Full(), func(t *testing.T, s *Set) {
-		all := samples(t, s, samplesPerRow())
+	forSamples(t, func(t *testing.T, s *Set, all []Inst, features ...string) {
 		lines := make([]string, len(all))
 		for i, in := range all {
 			lines[i] = in.String()
 		}
 		c := complaints{T: t}
-		for i, code := range llvmAssemble(t, s, lines) {
+		for i, code := range llvmAssemble(t, s, lines, features...) {
 			if complaint := compareEncoding(all[i], code); complaint != "" {
 				c.add(all[i].entry.spelling, "%s: %s", lines[i], complaint)
 			}

@@ -7,6 +7,7 @@ type variant struct {
 	processor   string
 	lanes       int
 	rows        uint64 // its bit in row.in
+	halfRows    uint64 // likewise, for the rows that name halves of registers where the others cannot; see halves.go
 	unpackedD16 bool   // each 16-bit channel of an image has a register of its own
 	symbols     symbols
 }

@@ -132,17 +132,20 @@ func mutate(t *testing.T, original []byte, random *rand.Rand, padding bool) (ima
 	for _, f := range obj.Functions {
 		var pads, waits []int
 		code := obj.Code(f.Address)[:f.Size]
+		var previous isa.Inst
 		for at := 0; at < len(code); {
 			inst, err := set.Decode(code[at:])
 			if err != nil {
 				t.Fatal(err)
 			}
+			// LLVM 22 pads after packed arithmetic. Later releases do not, so verify does not ask for it.
+			outdated := inst.Op() == isa.SNop && previous.Is(isa.VALU) && !previous.Is(isa.Matrix) && previous.Encoding() == isa.VOP3P
 			if _, ok := inst.Waits(); ok && at > 0 {
 				waits = append(waits, at)
-			} else if op := inst.Op(); op == isa.SNop || op == isa.VNop || op == isa.SWaitcntDepctr {
+			} else if op := inst.Op(); op == isa.SNop && !outdated || op == isa.VNop || op == isa.SWaitcntDepctr {
 				pads = append(pads, at)
 			}
-			at += inst.Size()
+			at, previous = at+inst.Size(), inst
 		}
 		if padding && len(pads) > 0 {
 			waits = pads

@@ -21,7 +21,9 @@ var ErrNoCompiler = errors.New("no C compiler")
 
 var (
 	compileFlags = []string{"-shared", "-fPIC", "-O2", "-std=gnu11", "-Wall", "-Wextra", "-pthread"}
-	linkFlags    = []string{"-ldl"}
+	// The HSA runtime closes the agent from HIP's destructor. If that unloaded anything, it would also unload
+	// a HIP that the program has closed but its threads kept in memory, beneath the destructor's feet.
+	linkFlags = []string{"-ldl", "-Wl,-z,nodelete"}
 )
 
 // Library compiles every .c file in source, at any depth, into one shared library and returns its

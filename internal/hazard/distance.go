@@ -20,6 +20,7 @@ type distanceRule struct {
 	directly kind            // if set, the instruction just before the later one must be of this kind
 	ends     kind            // one of these in between removes the hazard
 	llvmOnly bool            // LLVM asks for it, but AMD's manuals do not
+	outdated bool            // nor do later releases of LLVM, so code that lacks it is not at fault
 }
 
 // pair is two instructions and the register that may tie them.
@@ -213,8 +214,8 @@ func (q *query) found(i int, p path) {
 	}
 	// The weightiest reason is the one to name.
 	need, llvmOnly := q.need, q.rule.llvmOnly
-	if need.States == 0 || need.Precaution || need.LLVMOnly && !llvmOnly || need.LLVMOnly == llvmOnly && states > need.States {
-		need.Rule, need.Cause, need.Precaution, need.LLVMOnly = q.rule.name, i, false, llvmOnly
+	if need.States == 0 || !q.rule.outdated && (need.Precaution || need.LLVMOnly && !llvmOnly || need.LLVMOnly == llvmOnly && states > need.States) {
+		need.Rule, need.Cause, need.Precaution, need.LLVMOnly = q.rule.name, i, q.rule.outdated, llvmOnly
 	}
 	need.States = max(need.States, states)
 }

@@ -87,8 +87,9 @@ func gcn(afterWideStore int, readsM0 kind) []distanceRule {
 var forwarding = []distanceRule{
 	{name: "VALU reads the result of a transcendental", first: trans, then: notTrans, reach: 1, on: vectorSource},
 	{name: "VALU reads a VGPR of which a part was written", first: partResult, then: valu, reach: 1, on: vectorSource},
-	{name: "VALU names a VGPR that a 16-bit or packed result went to", first: partResult | packedResult, then: valu, reach: 1,
-		on: vectorOperand, llvmOnly: true},
+	{name: "VALU names a VGPR that a 16-bit result went to", first: partResult, then: valu, reach: 1, on: vectorOperand, llvmOnly: true},
+	{name: "VALU names a VGPR that a packed result went to", first: packedResult, then: valu, reach: 1,
+		on: vectorOperand, llvmOnly: true, outdated: true},
 	{name: "VALU writes an SGPR that a VALU reads", first: scalarResult, then: valu, reach: 2,
 		on: func(s *step, access isa.Access) bool {
 			return scalarInput(s, access) && access.Role != isa.Implicit && (access.Role != isa.Src2 || !s.is(readsMask))

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/wavegraft/wavegraft/isa"
+	"github.com/wavegraft/wavegraft/target"
 )
 
 // catalogue holds an example of each form of each operation, in groups of like operations.
@@ -58,6 +59,13 @@ func newCatalogue(set *isa.Set) *catalogue {
 	return c
 }
 
+var registerHalf = regexp.MustCompile(`\d\.[lh]`)
+
+// judgeReads reports whether LLVM 22 reads an instruction rightly by default. On gfx12 it knows no halves of registers.
+func judgeReads(inst isa.Inst) bool {
+	return inst.Set().Processor().Family != target.GFX12 || !inst.Is(isa.VALU) || !registerHalf.MatchString(inst.String())
+}
+
 // examples decodes every value of the bits in which opcodes lie, with few other bits set.
 func examples(set *isa.Set) (all []isa.Inst) {
 	type form struct {
@@ -77,7 +85,7 @@ func examples(set *isa.Set) (all []isa.Inst) {
 		for i, role := range [...]isa.Role{isa.VDst, isa.SAddr, isa.SOffset} {
 			f.roles[i] = inst.Operand(role).Kind == isa.Register
 		}
-		if seen[f] {
+		if seen[f] || !judgeReads(inst) {
 			return
 		}
 		if f.op != isa.VDual {

@@ -6,10 +6,11 @@ import "github.com/wavegraft/wavegraft/isa"
 func (g *Generator) vary(inst isa.Inst) isa.Inst {
 	try := func(args ...isa.Arg) bool {
 		changed, err := inst.With(args...)
-		if err == nil {
+		ok := err == nil && judgeReads(changed)
+		if ok {
 			inst = changed
 		}
-		return err == nil
+		return ok
 	}
 	if inst.Op() == isa.VDual {
 		return g.varyPair(inst)

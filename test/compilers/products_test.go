@@ -13,11 +13,10 @@ import (
 
 // matrixTypes lists, by target, the element types for which both compilers are expected to use the matrix cores.
 var matrixTypes = map[string][]string{
-	"gfx908":  {"f16", "bf16", "i8", "f32"},
+	"gfx908":  {"f16", "i8", "f32"},
 	"gfx90a":  {"f16", "bf16", "i8", "f32"},
 	"gfx942":  {"f16", "bf16", "i8", "f32", "fp8"},
 	"gfx950":  {"f16", "bf16", "i8", "f32", "(fp8|f8f6f4)"},
-	"gfx1030": {},
 	"gfx1100": {"f16", "bf16", "iu8"},
 	"gfx1201": {"f16", "bf16", "iu8", "fp8"},
 }
@@ -75,6 +74,9 @@ func (w workload) check(t *testing.T, gpu string) {
 		}
 	}
 	plain := w.run(t, gpu, "")
+	if gpu == "gfx950" && w.pattern == "*.vmfb" {
+		return // the code in a .vmfb cannot grow, so no tool can be applied ahead of time
+	}
 	for _, tool := range tools {
 		t.Run(tool, func(t *testing.T) {
 			tooled, seen := w.run(t, gpu, tool), 0

@@ -98,6 +98,10 @@ var snippets = map[string][]struct {
 		{"s_cvt_f32_i32 s2, -3; s_mov_b32 s3, 1.0; s_fmac_f32 s3, s2, s2; s_cmp_gt_f32 s3, 4.0; s_cselect_b32 s2, s3, 0; v_s_rcp_f32 s2, s2; v_mov_b32 v1, s2", all(math.Float32bits(0.1))},
 		{"s_mov_b32 m0, 2; v_mov_b32 v2, v0; global_load_block v[0:31], v2, s[0:1]; s_wait_loadcnt 0", func(l uint32) uint32 { return word(l + 1) }},
 		{rawBuffer + "tbuffer_load_format_xy v[1:2], off, s[4:7], null format:[BUF_FMT_16_16_SINT]; s_wait_loadcnt 0; v_add_nc_u32 v1, v1, v2", all(0xffff8100)},
+		// The high halves, which LLVM 22 assembles only on request.
+		{"v_mov_b32 v2, 2.0; .long 0x7f021502", all(0x40002222)},                 // v_cvt_f16_f32 v1.h, v2
+		{"v_mov_b32 v2, 0x70005; .long 0x7e023982", all(0x11110007)},             // v_mov_b16 v1.l, v2.h
+		{"v_mov_b32 v2, 0x70005; .long 0xd7634801, 0x00020302", all(0x22272222)}, // v_or_b16 v1.h, v2.h, v1.l
 		{"s_load_i8 s2, s[0:1], 3" + wait + "v_mov_b32 v1, s2", all(0xffffff80)},
 	},
 }

@@ -32,6 +32,7 @@ type variant struct {
 	processor   *target.Processor
 	lanes       int
 	rows        []*row
+	halfRows    []*row // that LLVM reads only when asked to name the halves of registers
 	symbols     symbols
 	unpackedD16 bool
 }
@@ -49,7 +50,7 @@ type encodingInFamily struct {
 }
 
 func (g *generator) variant(p *target.Processor, lanes int) variant {
-	opcodes := g.llvm.use(p, lanes)
+	opcodes := g.llvm.use(p, lanes, "")
 	v := variant{processor: p, lanes: lanes, symbols: g.llvm.symbols(opcodes)}
 	types := sourceTypes(opcodes, g.roles)
 	others := slices.DeleteFunc(slices.Clone(opcodes), func(c *opcode) bool { return c.redundant() || c.op == "v_dual" || c.has(flagImage) })
@@ -62,7 +63,26 @@ func (g *generator) variant(p *target.Processor, lanes int) variant {
 		v.unpackedD16 = v.unpackedD16 || strings.HasSuffix(c.name, "_gfx80")
 	}
 	v.rows = append(v.rows, dualRows(opcodes)...)
+	if p.Family >= target.GFX11 {
+		v.halfRows = g.halfRows(p, lanes, opcodes)
+	}
 	return v
+}
+
+func (g *generator) halfRows(p *target.Processor, lanes int, usual []*opcode) (rows []*row) {
+	opcodes := g.llvm.use(p, lanes, ",+real-true16")
+	types := sourceTypes(opcodes, g.roles)
+	for _, c := range opcodes {
+		if slices.Contains(usual, c) || c.redundant() {
+			continue
+		}
+		key := encodingInFamily{c.name, string(c.seed), p.Family}
+		if g.known[key] == nil {
+			g.known[key] = []*row{newStudy(g, c, types).row()}
+		}
+		rows = append(rows, g.known[key]...)
+	}
+	return rows
 }
 
 func main() {

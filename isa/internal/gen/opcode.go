@@ -55,13 +55,13 @@ func (o *oracle) describe(id int) *opcode {
 	return c
 }
 
-// use chooses a processor and returns its opcodes.
-func (o *oracle) use(p *target.Processor, lanes int) []*opcode {
+// use chooses a processor, with any further features as ",+NAME", and returns its opcodes.
+func (o *oracle) use(p *target.Processor, lanes int, features string) []*opcode {
 	name := p.Name
 	if p.Family == target.GFX942 && !p.IsGeneric {
 		name = "gfx942" // LLVM has dropped gfx940 and gfx941
 	}
-	o.ask("use %s %d", name, lanes)
+	o.ask("use %s %d%s", name, lanes, features)
 	var opcodes []*opcode
 	for _, entry := range o.ask("list") {
 		id, seed, ok := strings.Cut(entry, ":")

@@ -132,17 +132,20 @@ type tables struct {
 	rowText                            map[*row]string
 }
 
-// rowSet returns the number of the variant's set of rows.
-func (t *tables) rowSet(v variant) int {
+// rowSet returns the bit that stands for a set of rows.
+func (t *tables) rowSet(rows []*row) string {
+	if len(rows) == 0 {
+		return "0"
+	}
 	var members []int
-	for _, r := range v.rows {
+	for _, r := range rows {
 		if t.rowText[r] == "" {
 			t.rowText[r] = fmt.Sprintf("%q, %s, %#x, %d", r.spelling, goName(r.op), r.bits, t.forms.add(r.form.literal(&t.parts)))
 		}
 		members = append(members, t.rows.add(t.rowText[r]))
 	}
 	slices.Sort(members)
-	return t.rowSets.add(strings.Trim(fmt.Sprint(members), "[]"))
+	return fmt.Sprint("1 << ", t.rowSets.add(strings.Trim(fmt.Sprint(members), "[]")))
 }
 
 func writeTables(variants []variant) {
@@ -152,10 +155,10 @@ func writeTables(variants []variant) {
 	s.printf("var variants = [...]variant{")
 	for _, v := range variants {
 		y := v.symbols
-		s.printf("{%q, %d, 1 << %d, %t, symbols{%d, %d, %d, %d}},", v.processor.Name, v.lanes, t.rowSet(v), v.unpackedD16,
+		s.printf("{%q, %d, %s, %s, %t, symbols{%d, %d, %d, %d}},", v.processor.Name, v.lanes, t.rowSet(v.rows), t.rowSet(v.halfRows), v.unpackedD16,
 			t.names.add(sparse(y.hardwareRegisters)), t.names.add(sparse(y.messages)),
 			t.names.add(sparse(y.formats)), t.names.add(sparse(y.exportTargets)))
-		for _, r := range v.rows {
+		for _, r := range slices.Concat(v.rows, v.halfRows) {
 			ops[r.op] = true
 		}
 	}

@@ -1,6 +1,6 @@
 // Answers questions about LLVM's AMDGPU back end, one line of tab-separated words for each.
 //
-//   use CPU LANES  choose the processor and wave size for what follows
+//   use CPU LANES  choose the processor and wave size for what follows; ",+FEATURE" may follow LANES
 //   list           ID:HEX of every opcode that decodes here, HEX being its plainest encoding
 //   describe ID    names, flags, implicit registers and operands of an opcode
 //   named NAME     the ID of an opcode
