@@ -128,6 +128,24 @@ type Error struct {
 	Address uint64 `json:"address,omitempty"`
 	// Detail describes the first occurrence.
 	Detail string `json:"detail,omitempty"`
+	// First gives the same in numbers, for a bad memory access.
+	First *BadAccess `json:"first,omitempty"`
+}
+
+// BadAccess is what one lane did wrong.
+type BadAccess struct {
+	Space  string    `json:"space"` // "global", "shared" or "scratch"
+	Group  [3]uint32 `json:"workgroup"`
+	Thread [3]uint32 `json:"thread"`
+	Lane   int       `json:"lane"`
+	// Function is the callee that holds the instruction, or "" for the kernel itself.
+	Function string `json:"function,omitempty"`
+	Address  uint64 `json:"address"`
+	// Allocation is the number of the nearest one, or 0. Size is its size, or that of LDS or
+	// scratch, and Offset counts from its start.
+	Allocation uint64 `json:"allocation,omitempty"`
+	Size       uint64 `json:"size"`
+	Offset     int64  `json:"offset"`
 }
 
 // Skipped is a kernel that was selected but ran uninstrumented.

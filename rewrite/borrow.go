@@ -11,6 +11,7 @@ import (
 type Need struct {
 	SGPRs int // single ones
 	Pairs int // of SGPRs, for addresses and lane masks
+	Quads int // of SGPRs, for wide scalar loads
 	VGPRs int // in a row, aligned as a tuple must be
 	// OneLane promises that only lane 0 of the VGPRs is changed, which is cheaper to save.
 	OneLane bool
@@ -20,8 +21,8 @@ type Need struct {
 
 // Temps are borrowed registers. Their values are undefined at first.
 type Temps struct {
-	SGPRs, Pairs []isa.Reg
-	VGPRs        isa.Reg
+	SGPRs, Pairs, Quads []isa.Reg
+	VGPRs               isa.Reg
 }
 
 // ErrFull means that not even the one scalar register can be had that a scratch address needs.
@@ -95,6 +96,9 @@ func (b *Builder) close(l *loan) {
 // lend chooses the registers and pins them.
 func (b *Builder) lend(need Need) *loan {
 	l := &loan{}
+	for range need.Quads {
+		l.Quads = append(l.Quads, b.take(l, isa.Scalar, 4))
+	}
 	for range need.Pairs {
 		l.Pairs = append(l.Pairs, b.take(l, isa.Scalar, 2))
 	}

@@ -12,14 +12,15 @@ import (
 // Builder collects the instructions of a probe. The first mistake fails the whole
 // rewrite, so its methods return no errors. Wait states are added afterwards.
 type Builder struct {
-	set     *isa.Set
-	dialect *dialect
-	items   []item
-	labels  Label
-	detours []detour
-	buffers *buffers
-	origin  uint64 // of the original instruction that the next item belongs to
-	err     error
+	set      *isa.Set
+	dialect  *dialect
+	items    []item
+	labels   Label
+	detours  []detour
+	routines []*routineCopy
+	buffers  *buffers
+	origin   uint64 // of the original instruction that the next item belongs to
+	err      error
 
 	site
 	pool      *pool

@@ -11,10 +11,12 @@ type dialect struct {
 	deviceAtomic []isa.Arg // an atomic that all waves of the GPU agree on
 	returning    isa.Arg   // makes an atomic return the old value
 	hostLoad     []isa.Arg // a load that sees what lies in host memory
+	freshScalar  []isa.Arg // the same for a scalar load
 	hostStore    []isa.Arg
 	writeBack    isa.Op // pushes earlier stores out to the host; 0 if waiting for them is enough
 	writeBackAll []isa.Arg
 
+	longestHazard      int  // in wait states, of those that s_nop mends
 	bareScratch        int  // how far a scratch instruction reaches with no address register
 	scratchBaseInHWReg bool // flat scratch is set with s_setreg_b32
 	shortPC            bool // s_getpc_b64 gives 48 bits, without the sign
@@ -32,13 +34,13 @@ var (
 	systemWide = []isa.Arg{isa.SC0.Is(1), isa.SC1.Is(1)}
 	gfx12Wide  = []isa.Arg{isa.Scope.Is(scopeSystem)}
 
-	gfx9   = dialect{returning: glc, hostLoad: []isa.Arg{glc}}
-	gfx90a = dialect{returning: glc, hostLoad: []isa.Arg{glc}, writeBack: isa.BufferWbl2}
-	gfx942 = dialect{returning: glc, hostLoad: systemWide, hostStore: systemWide, writeBack: isa.BufferWbl2, writeBackAll: systemWide, bareScratch: 4 << 10}
-	gfx10  = dialect{returning: glc, hostLoad: []isa.Arg{glc, isa.DLC.Is(1)}, scratchBaseInHWReg: true, bareScratch: 2 << 10}
-	gfx11  = dialect{returning: glc, hostLoad: []isa.Arg{glc}, freesVGPRsEarly: true, bareScratch: 4 << 10}
+	gfx9   = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 19, returning: glc, hostLoad: []isa.Arg{glc}}
+	gfx90a = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 19, returning: glc, hostLoad: []isa.Arg{glc}, writeBack: isa.BufferWbl2}
+	gfx942 = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 20, returning: glc, hostLoad: systemWide, hostStore: systemWide, writeBack: isa.BufferWbl2, writeBackAll: systemWide, bareScratch: 4 << 10}
+	gfx10  = dialect{freshScalar: []isa.Arg{glc, isa.DLC.Is(1)}, returning: glc, hostLoad: []isa.Arg{glc, isa.DLC.Is(1)}, scratchBaseInHWReg: true, bareScratch: 2 << 10}
+	gfx11  = dialect{freshScalar: []isa.Arg{glc, isa.DLC.Is(1)}, returning: glc, hostLoad: []isa.Arg{glc}, freesVGPRsEarly: true, bareScratch: 4 << 10}
 	gfx12  = dialect{
-		deviceAtomic: []isa.Arg{isa.Scope.Is(scopeDevice)}, returning: isa.TH.Is(1), hostLoad: gfx12Wide, hostStore: gfx12Wide,
+		deviceAtomic: []isa.Arg{isa.Scope.Is(scopeDevice)}, returning: isa.TH.Is(1), hostLoad: gfx12Wide, hostStore: gfx12Wide, freshScalar: gfx12Wide,
 		writeBack: isa.GlobalWb, writeBackAll: gfx12Wide, shortPC: true, freesVGPRsEarly: true, bareScratch: 8 << 20,
 	}
 )

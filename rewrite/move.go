@@ -89,6 +89,7 @@ func (m *mover) moveAll() {
 	for _, r := range m.routers {
 		m.emitRouter(r)
 	}
+	m.emitRoutines()
 }
 
 func (m *mover) beginSymbol(name string) {

@@ -96,6 +96,9 @@ func (m *mover) entries() (labels []Label) {
 			labels = append(labels, arrival)
 		}
 	}
+	for _, c := range m.routines {
+		labels = append(labels, c.start)
+	}
 	for _, r := range m.routers {
 		if !r.jumps {
 			labels = append(labels, r.start)

@@ -177,12 +177,15 @@ func (p *pool) find(file isa.File, n int, at price, busy *flow.RegSet) (isa.Reg,
 	if n > 1 && (file == isa.Scalar || p.gpu.EvenVGPRTuples) {
 		step = 2
 	}
+	if file == isa.Scalar && n == 4 {
+		step = 4
+	}
 	for first := 0; first+n <= limit; first += step {
 		if r := (isa.Reg{File: file, Index: uint16(first), Count: uint16(n)}); !busy.Has(r) && !p.reserved.Has(r) {
 			return r, true
 		}
 	}
-	if file != isa.Scalar || busy.Has(isa.VCC) || at == nothing && !p.kernel.Has(isa.VCC) {
+	if file != isa.Scalar || n > int(isa.VCC.Count) || busy.Has(isa.VCC) || at == nothing && !p.kernel.Has(isa.VCC) {
 		return none, false
 	}
 	return isa.S(int(isa.VCC.Index), n), true

@@ -44,6 +44,15 @@ func noteOf(obj *codeobj.Object) []byte {
 // IsInstrumented reports whether a code object came from Instrument.
 func IsInstrumented(obj *codeobj.Object) bool { return noteOf(obj) != nil }
 
+// InstrumentedWith returns the names of the tools that a code object came from Instrument with, or nil.
+func InstrumentedWith(obj *codeobj.Object) []string {
+	var n struct {
+		Tools []string `msgpack:"tools"`
+	}
+	_ = msgpack.Unmarshal(noteOf(obj), &n) // Recorded says what is wrong with a note
+	return n.Tools
+}
+
 // Instrument returns a copy of obj in which the selected kernels are rewritten, and those
 // of them that could not be. Run alone, the copy computes the same and records nothing.
 func Instrument(obj *codeobj.Object, selected func(*codeobj.Kernel) bool, tools ...Tool) ([]byte, []results.Skipped, error) {

@@ -91,6 +91,7 @@ func (g *Grafted) Record(snapshots [][]byte, into *results.Kernel) error {
 	if err != nil {
 		return err
 	}
+	counts.Kernel = g.kernel
 	for _, m := range g.Members() {
 		if reporter, ok := m.Tool.(Reporter); ok {
 			if err := reporter.Report(counts, into); err != nil {

@@ -15,16 +15,17 @@ import (
 // legend says what a rewritten kernel's totals mean. It is plain data, so that a file
 // instrumented ahead of time can carry it. A slot of -1 stands for none.
 type legend struct {
-	Slots      int          `msgpack:"slots"`
-	Totals     uint64       `msgpack:"totals"` // their address, in an instrumented file
-	Waves      int          `msgpack:"waves"`
-	Uncounted  int          `msgpack:"uncounted"`
-	StackLimit int          `msgpack:"stack_limit"`
-	Cost       [4][2]int    `msgpack:"cost"` // VGPRs, SGPRs, scratch and occupancy, before and after
-	Functions  []string     `msgpack:"functions"`
-	Blocks     []int        `msgpack:"blocks"` // address, instructions and function of each
-	Edges      []int        `msgpack:"edges"`  // from, to and slot of each; the blocks come first
-	Tallies    []tallyEntry `msgpack:"tallies"`
+	Slots      int           `msgpack:"slots"`
+	Totals     uint64        `msgpack:"totals"` // their address, in an instrumented file
+	Waves      int           `msgpack:"waves"`
+	Uncounted  int           `msgpack:"uncounted"`
+	StackLimit int           `msgpack:"stack_limit"`
+	Cost       [4][2]int     `msgpack:"cost"` // VGPRs, SGPRs, scratch and occupancy, before and after
+	Functions  []string      `msgpack:"functions"`
+	Blocks     []int         `msgpack:"blocks"` // address, instructions and function of each
+	Edges      []int         `msgpack:"edges"`  // from, to and slot of each; the blocks come first
+	Tallies    []tallyEntry  `msgpack:"tallies"`
+	Rows       []totalsEntry `msgpack:"rows,omitempty"`
 	// Context is set if dispatches must bring one. Shares then has an entry for each tool.
 	Context bool         `msgpack:"context,omitempty"`
 	Shares  []shareEntry `msgpack:"shares,omitempty"`
@@ -87,6 +88,9 @@ func (k *Kernel) legend(moved *rewrite.Moved, waves rewrite.Counter, counters []
 		Context: k.needsContext, members: k.members,
 		Cost: [4][2]int{{was.VGPRs, now.VGPRs}, {was.SGPRs, now.SGPRs}, {was.Scratch, now.Scratch}, {was.Occupancy, now.Occupancy}},
 	}
+	for _, row := range k.rows {
+		l.Rows = append(l.Rows, totalsEntry{row.name, slot(row.first), row.count})
+	}
 	if k.network == nil {
 		return l
 	}
@@ -121,6 +125,9 @@ func (l *legend) check() error {
 	for _, t := range l.Tallies {
 		ok = ok && within(t.Block, 0, len(l.Blocks)/3) && within(t.Slot, 0, l.Slots)
 	}
+	for _, row := range l.Rows {
+		ok = ok && within(row.Slot, 0, l.Slots) && within(row.Count, 1, l.Slots-row.Slot+1)
+	}
 	if !ok {
 		return errors.New("its table of counters is damaged")
 	}
@@ -135,7 +142,10 @@ func (l *legend) read(totals []uint64, obj *codeobj.Object, set *isa.Set, into *
 	if l.Uncounted != noSlot {
 		into.UncountedCalls = totals[l.Uncounted]
 	}
-	counts := &Counts{Object: obj, Set: set, tallies: map[string][]*uint64{}}
+	counts := &Counts{Object: obj, Set: set, tallies: map[string][]*uint64{}, rows: map[string][]uint64{}}
+	for _, row := range l.Rows {
+		counts.rows[row.Name] = totals[row.Slot:][:row.Count]
+	}
 	if len(l.Blocks) == 0 {
 		return counts, nil
 	}

@@ -33,6 +33,7 @@ type Kernel struct {
 
 	network      *network
 	tallies      []tally
+	rows         []totalsRow
 	members      []Member // the last is the tool that is at work
 	needsContext bool
 	err          error
@@ -64,9 +65,11 @@ func (k *Kernel) Tally(name string, block *flow.Block) rewrite.Counter {
 // Counts is what the waves of one kernel counted.
 type Counts struct {
 	Object *codeobj.Object
+	Kernel *codeobj.Kernel
 	Set    *isa.Set
 
 	tallies map[string][]*uint64
+	rows    map[string][]uint64
 }
 
 // Tally returns the sum of the tallies of that name in one of the results' blocks, or nil if it has none.

@@ -8,11 +8,12 @@ import (
 	"github.com/wavegraft/wavegraft/tool"
 	"github.com/wavegraft/wavegraft/tool/blocks"
 	"github.com/wavegraft/wavegraft/tool/divergence"
+	"github.com/wavegraft/wavegraft/tool/memcheck"
 	"github.com/wavegraft/wavegraft/tool/opcodes"
 )
 
 var (
-	publicTools = []tool.Tool{blocks.Tool{}, opcodes.Tool{}, divergence.Tool{}}
+	publicTools = []tool.Tool{blocks.Tool{}, opcodes.Tool{}, divergence.Tool{}, &memcheck.Tool{}}
 	// The stress tools test the rewriter, so help leaves them out.
 	allTools = slices.Concat(publicTools, []tool.Tool{stress.Tool{}, stress.Tool{Spill: true}})
 )

@@ -5,7 +5,9 @@ import (
 	"slices"
 
 	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/container"
 	"github.com/wavegraft/wavegraft/internal/agent"
+	"github.com/wavegraft/wavegraft/internal/system"
 	"github.com/wavegraft/wavegraft/tool"
 )
 
@@ -29,7 +31,8 @@ func (p *process) watchMemory(tools ...tool.Tool) {
 			m.guard = guard
 		}
 	}
-	if len(m.watchers) > 0 || m.guard != nil {
+	if !m.watched && (len(m.watchers) > 0 || m.guard != nil) {
+		m.watched = true
 		_ = p.conn.WatchMemory() // it fails only when the process has ended
 	}
 }
@@ -38,6 +41,40 @@ func (p *process) loadedIntoMemory(executable agent.Executable, object *codeobj.
 	for _, segment := range object.Segments() {
 		p.memory.addFixture(executable, delta+segment.Address, segment.Size)
 	}
+	p.watchMemory(p.options.toolsIn(object)...)
+}
+
+// toolsIn returns the known tools that a code object was instrumented with.
+func (o *Options) toolsIn(object *codeobj.Object) []tool.Tool {
+	names := tool.InstrumentedWith(object)
+	return slices.DeleteFunc(slices.Concat(o.Tools, o.Known), func(t tool.Tool) bool { return !slices.Contains(names, t.Name()) })
+}
+
+// foreseeTools returns the tools that a program's files were instrumented with. HIP loads code at its first
+// launch, which is too late for red zones. Of a large library only the first code objects are looked at.
+func (o *Options) foreseeTools(program *system.Program) (tools []tool.Tool) {
+	const bytesPerFile = 8 << 20
+	for _, code := range slices.Concat(program.Named, program.Libraries) {
+		file, err := container.Open(code.File)
+		if err != nil {
+			continue
+		}
+		var read int64
+		for _, entry := range file.Entries {
+			if id := o.choice.Target; id.Processor != nil && !(system.Code{Targets: []string{entry.Target}}).RunsOn(id) {
+				continue
+			}
+			image, _ := entry.Bytes() // the runtime will judge a damaged file
+			if object, err := codeobj.Parse(image); err == nil {
+				tools = append(tools, o.toolsIn(object)...)
+			}
+			if read += entry.Size; read > bytesPerFile {
+				break
+			}
+		}
+		_ = file.Close()
+	}
+	return tools
 }
 
 // Allocating gives up the blocks that are held back, and then the red zone, before the program is refused.
@@ -70,7 +107,7 @@ func (p *process) Mapped(b agent.Block, key uint64, waits bool) {
 func (p *process) announce(b *block, waits bool) {
 	if waits {
 		for _, watcher := range p.memory.watchers {
-			watcher.Allocated(p, b.Allocation)
+			p.tools.call(watcher, func() error { watcher.Allocated(p, b.Allocation); return nil })
 		}
 	}
 }
@@ -78,7 +115,7 @@ func (p *process) announce(b *block, waits bool) {
 func (p *process) announceFreed(b *block, waits bool) {
 	if waits {
 		for _, watcher := range p.memory.watchers {
-			watcher.Freed(p, b.Allocation)
+			p.tools.call(watcher, func() error { watcher.Freed(p, b.Allocation); return nil })
 		}
 	}
 }

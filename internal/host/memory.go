@@ -24,6 +24,7 @@ type memory struct {
 	mappings map[uint64][]*block // by the agent's key
 	held     []*block            // the oldest first
 	heldSize uint64
+	watched  bool
 	watchers []tool.AllocationWatcher
 	guard    tool.AllocationGuard
 	window   slot // what Read copies through

@@ -86,7 +86,7 @@ func (p *process) Started() {
 			p.libraries[library.Path] = true
 		}
 	})
-	p.watchMemory(p.options.Tools...)
+	p.watchMemory(slices.Concat(p.options.Tools, p.options.foreseen)...)
 }
 
 func (p *process) Loading(l agent.Load) {

@@ -62,7 +62,8 @@ type Options struct {
 	// NoHostAtomics makes a kernel's atomic on host memory a fault.
 	NoHostAtomics bool
 
-	choice system.Choice
+	choice   system.Choice
+	foreseen []tool.Tool // that the program's files were instrumented with
 }
 
 // Outcome is how a run went.
@@ -99,6 +100,9 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	}
 	if len(options.Tools) > maxTools {
 		return outcome, fmt.Errorf("at most %d tools can run at once", maxTools)
+	}
+	if len(options.Tools) == 0 {
+		options.foreseen = options.foreseeTools(program)
 	}
 	s := newSession(options)
 	output, err := s.chooseOutput()
