@@ -59,13 +59,16 @@ func TestCompiledProgramsAreClean(t *testing.T) {
 			continue
 		}
 		for _, toolchain := range p.Toolchains() {
-			files := p.Build(t, toolchain)
-			if targets, err := container.Targets(files[0]); err == nil && len(targets) == 0 && len(files) > 1 {
-				files = files[1:] // all its kernels are in the module that it loads
-			}
-			for _, file := range files {
-				wantClean(t, file, "")
-			}
+			t.Run(p.Name+"/"+toolchain.String(), func(t *testing.T) {
+				t.Parallel()
+				files := p.Build(t, toolchain)
+				if targets, err := container.Targets(files[0]); err == nil && len(targets) == 0 && len(files) > 1 {
+					files = files[1:] // all its kernels are in the module that it loads
+				}
+				for _, file := range files {
+					wantClean(t, file, "")
+				}
+			})
 		}
 	}
 }

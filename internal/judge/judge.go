@@ -53,14 +53,15 @@ func (v Verdict) Findings() []Finding {
 	return all
 }
 
-// Check judges one code object, at about 100,000 instructions a second. Verdicts are cached by content.
+// Check judges one code object, at about 200,000 instructions a second. Verdicts are cached by content.
 // It fails the test if image is no code object.
 func Check(t testing.TB, image []byte) Verdict {
 	t.Helper()
 	return check(t, image)
 }
 
-// CheckWithout is like Check, but saves the time for the functions whose names end in suffix.
+// CheckWithout is like Check, but saves the time for the functions whose names end in suffix. Code
+// that only they reach must have a symbol of its own.
 func CheckWithout(t testing.TB, image []byte, suffix string) Verdict {
 	t.Helper()
 	var others []string // POSIX patterns cannot negate, so each place at which a name may differ is listed

@@ -135,18 +135,13 @@ func TestEveryKernelOfRocSPARSE(t *testing.T) {
 	}
 }
 
-func eachProgram(t *testing.T, do func(name, path string)) {
-	for _, p := range testkit.Programs(t) {
-		if p.Prebuilt() || !testkit.Full() && p.Library != "" {
-			continue
-		}
-		for _, toolchain := range p.Toolchains() {
-			for i, path := range p.Build(t, toolchain) {
-				if f := testkit.Must(container.Targets(path)); len(f) > 0 {
-					do(fmt.Sprintf("%s/%v/%d", p.Name, toolchain, i), path)
-				}
-			}
-		}
+// eachBuild runs test in parallel, since a build may have to be made first.
+func eachBuild(t *testing.T, p testkit.Program, test func(t *testing.T, chain testkit.Toolchain)) {
+	for _, chain := range p.Toolchains() {
+		t.Run(p.Name+"/"+chain.String(), func(t *testing.T) {
+			t.Parallel()
+			test(t, chain)
+		})
 	}
 }
 
@@ -157,7 +152,18 @@ func TestUnoptimisedCalls(t *testing.T) {
 }
 
 func TestEveryKernelOfThePrograms(t *testing.T) {
-	eachProgram(t, func(name, path string) { sweep(t, name, path, "", all, blocks.Tool{}) })
+	for _, p := range testkit.Programs(t) {
+		if p.Prebuilt() || !testkit.Full() && p.Library != "" {
+			continue
+		}
+		eachBuild(t, p, func(t *testing.T, chain testkit.Toolchain) {
+			for _, path := range p.Build(t, chain) {
+				if len(testkit.Must(container.Targets(path))) > 0 {
+					sweep(t, "blocks", path, "", all, blocks.Tool{})
+				}
+			}
+		})
+	}
 }
 
 // Calls, full register files and matrix cores are where the seams of inserted code are hardest.
@@ -168,12 +174,12 @@ func TestHardProgramsUnderStress(t *testing.T) {
 	}
 	for _, name := range names {
 		p := testkit.ProgramNamed(t, name)
-		for _, toolchain := range p.Toolchains() {
-			if toolchain.Level != "O0" {
-				path := p.Build(t, toolchain)[0]
-				sweep(t, fmt.Sprintf("%s/%v/stress", name, toolchain), path, "", upTo(4000), stress.Tool{})
-				sweep(t, fmt.Sprintf("%s/%v/spill", name, toolchain), path, "", upTo(1000), stress.Tool{Spill: true})
+		eachBuild(t, p, func(t *testing.T, chain testkit.Toolchain) {
+			if chain.Level != "O0" {
+				path := p.Build(t, chain)[0]
+				sweep(t, "stress", path, "", upTo(4000), stress.Tool{})
+				sweep(t, "spill", path, "", upTo(1000), stress.Tool{Spill: true})
 			}
-		}
+		})
 	}
 }

@@ -15,6 +15,8 @@ const Target *target;
 const Triple triple("amdgcn-amd-amdhsa");
 std::vector<unsigned> pseudoOf;
 StringMap<unsigned> opcodeNamed;
+std::vector<bool> isWait; // by opcode
+MCRegister nullRegister;
 const MCInstrInfo *mii;
 const MCRegisterInfo *mri;
 
@@ -23,6 +25,7 @@ void invertOpcodeTable() {
   for (unsigned op = 0; op < pseudoOf.size(); op++) {
     StringRef name = mii->getName(op);
     opcodeNamed[name] = op;
+    isWait.push_back(name.starts_with("S_WAIT"));
     for (unsigned family = 0; family < 13; family++) {
       unsigned real = AMDGPU::getMCOpcode(op, family);
       if (real >= pseudoOf.size() || real == op) continue;
@@ -41,22 +44,33 @@ struct Machine {
   std::unique_ptr<MCContext> context;
   std::unique_ptr<MCDisassembler> disassembler;
   std::unique_ptr<MCInstPrinter> printer;
-  std::unordered_map<uint64_t, Inst> decoded;
+  // Decoding is slow and code repeats itself, so an instruction of up to 8 bytes is known by those.
+  DenseMap<uint64_t, const Inst *> byBytes;
+  std::unordered_map<uint64_t, const Inst *> byAddress;
+  std::deque<Inst> decoded;
 
   explicit Machine(bool wave32) : wave32(wave32) {
     tm.reset(target->createTargetMachine(triple, cpu, features + (wave32 ? "+wavefrontsize32" : "+wavefrontsize64"), {}, Reloc::PIC_));
     mii = tm->getMCInstrInfo(), mri = tm->getMCRegisterInfo();
     if (pseudoOf.empty()) invertOpcodeTable();
+    for (unsigned reg = 1; !nullRegister; reg++)
+      if (StringRef(mri->getName(reg)) == "SGPR_NULL") nullRegister = reg;
     context = std::make_unique<MCContext>(triple, tm->getMCAsmInfo(), mri, tm->getMCSubtargetInfo());
     disassembler.reset(target->createMCDisassembler(*tm->getMCSubtargetInfo(), *context));
     printer.reset(target->createMCInstPrinter(triple, 0, *tm->getMCAsmInfo(), *mii, *mri));
   }
   const Inst &at(uint64_t address) {
-    auto [it, fresh] = decoded.try_emplace(address);
-    Inst &i = it->second;
-    if (!fresh) return i;
-    uint64_t size;
     auto bytes = codeAt(address);
+    bool whole = address % 4 == 0 && bytes.size() >= 8 && read32le(bytes.data() + 4) != ~0u; // DenseMap keeps two such keys for itself
+    if (auto it = whole ? byBytes.find(read64le(bytes.data())) : byBytes.end(); it != byBytes.end()) return *it->second;
+    if (auto it = byAddress.find(address); it != byAddress.end()) return *it->second;
+    const Inst &i = decode(bytes, address);
+    (whole && i.size && i.size <= 8 ? byBytes[read64le(bytes.data())] : byAddress[address]) = &i;
+    return i;
+  }
+  const Inst &decode(ArrayRef<uint8_t> bytes, uint64_t address) {
+    Inst &i = decoded.emplace_back();
+    uint64_t size;
     if (address % 4 || bytes.size() < 4 || disassembler->getInstruction(i.mc, size, bytes, address, nulls()) == MCDisassembler::Fail)
       return i;
     for (auto &o : i.mc) {

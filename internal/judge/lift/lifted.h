@@ -13,6 +13,7 @@ struct Lifted {
   legacy::PassManager passes;
   MachineFunction *mf;
   std::vector<Place> origin{{}};                 // by instruction number; new instructions have 0
+  std::vector<const Node *> nodeOf{nullptr};     // likewise
   DenseMap<MachineBasicBlock *, Place> lastOf;
 
   Lifted(Graph &g, bool kernel) : graph(g) {
@@ -49,12 +50,13 @@ struct Lifted {
     MachineBasicBlock *sink = newBlock();
     entry->addSuccessor(sink);
     for (Place p : g.roots) entry->addSuccessor(blocks[p]);
+    auto leader = blocks.begin();
     for (auto &[place, node] : g.nodes) {
-      if (leaders.count(place)) block = blocks[place];
+      if (leader != blocks.end() && leader->first == place) block = leader++->second;
       MachineInstr *mi = lift(node, node.flow == Branch && !node.next.empty() ? blocks[node.next[0]] : sink);
       block->push_back(mi);
       mi->setDebugInstrNum(origin.size());
-      origin.push_back(lastOf[block] = place);
+      origin.push_back(lastOf[block] = place), nodeOf.push_back(&node);
     }
     for (auto &[first, b] : blocks) {
       for (Place p : g.nodes[lastOf[b]].next)
@@ -101,7 +103,7 @@ struct Lifted {
       add(b, from < 0 ? MCOperand::createImm(0) : operand(from), n < desc.getNumDefs() ? RegState::Define : 0);
       // `null` decodes as one register but has a 64-bit twin.
       MachineOperand &o = b->getOperand(n);
-      if (o.isReg() && StringRef(mri->getName(o.getReg())) == "SGPR_NULL")
+      if (o.isReg() && o.getReg() == nullRegister)
         if (auto *wanted = tii->getRegClass(desc, n); wanted && !wanted->contains(o.getReg()))
           o.setReg(*mri->superregs(o.getReg()).begin());
     }
@@ -115,7 +117,7 @@ struct Lifted {
     Gap gap;
     auto visit = [&](MachineBasicBlock &b) {
       for (auto &mi : b.instrs()) {
-        unsigned operands = mi.getNumExplicitOperands(), id = mi.peekDebugInstrNum();
+        unsigned operands = isWait[mi.getOpcode()] ? mi.getNumExplicitOperands() : 0, id = mi.peekDebugInstrNum();
         if (operands && mi.getOperand(operands - 1).isImm() &&
             addWait(gap.counters, mii->getName(mi.getOpcode()), mi.getOperand(operands - 1).getImm()))
           continue;
@@ -128,7 +130,7 @@ struct Lifted {
       // What a pass adds to the empty first block belongs in front of the routine's entry.
       if (&b == *std::next(mf->front().succ_begin())) visit(mf->front());
       visit(b);
-      all[{lastOf[&b], true}] = std::exchange(gap, {});
+      if (!gap.counters.empty() || !gap.added.empty()) all[{lastOf[&b], true}] = std::exchange(gap, {});
     }
     return all;
   }
@@ -189,7 +191,7 @@ struct Lifted {
     for (auto &b : *mf)
       for (auto &mi : b) {
         Place place = origin[mi.peekDebugInstrNum()];
-        const Node &node = graph.nodes[place];
+        const Node &node = *nodeOf[mi.peekDebugInstrNum()];
         StringRef why;
         // Indexed moves are checked against implicit operands that only the compiler knows.
         if (node.flow != Plain || node.inst->opcode == node.inst->mc.getOpcode() || node.inst->name.contains("MOVREL") ||

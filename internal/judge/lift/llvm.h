@@ -1,5 +1,6 @@
 // What the judge takes from LLVM, and how it gives up.
 #pragma once
+#include "llvm/ADT/SparseBitVector.h"
 #include "llvm/ADT/StringMap.h"
 #include "llvm/CodeGen/MachineInstrBuilder.h"
 #include "llvm/CodeGen/MachineModuleInfo.h"
@@ -24,6 +25,7 @@
 #include "llvm/Support/TargetSelect.h"
 #include "llvm/Target/TargetMachine.h"
 #include "llvm/TargetParser/TargetParser.h"
+#include <deque>
 #include <map>
 #include <set>
 #include <unordered_map>

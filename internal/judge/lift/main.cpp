@@ -30,24 +30,34 @@ int main(int argc, char **argv) {
     if (!firstDescriptor) firstDescriptor = r.descriptor;
   std::map<uint64_t, std::unique_ptr<Graph>> graphs;
   std::set<uint64_t> entered; // routines that another one jumps into or calls as a stub
+  auto graphOf = [&](const Routine &r) -> Graph & {
+    auto &g = graphs[r.start];
+    if (!g) g = std::make_unique<Graph>(machine(isWave32(r.descriptor ? r.descriptor : firstDescriptor)), r);
+    return *g;
+  };
+  SparseBitVector<4096> covered, judged; // by word: those that belong to some routine; instructions judged
+  std::vector<Graph *> toJudge;
   for (auto &[start, r] : routines) {
-    auto &g = graphs[start] = std::make_unique<Graph>(machine(isWave32(r.descriptor ? r.descriptor : firstDescriptor)), r);
-    for (auto &[place, node] : g->nodes)
-      if (place.second != start && routines.count(place.second) && (r.descriptor || opensWithFullWait(g->m, start)))
-        entered.insert(place.second);
+    if (!wanted.match(r.name)) {
+      for (uint64_t n = 0; n < std::min<uint64_t>(r.size, codeAt(start).size()); n += 4) covered.set((start + n) / 4);
+      continue;
+    }
+    Graph &g = *toJudge.emplace_back(&graphOf(r));
+    if (r.descriptor || opensWithFullWait(g.m, start))
+      for (auto &[place, node] : g.nodes)
+        if (place.second != start && routines.count(place.second)) entered.insert(place.second);
   }
 
-  DenseSet<uint64_t> covered, judged; // words that belong to some graph; instructions judged
   std::set<std::tuple<Kind, uint64_t, string>> printed;
   unsigned counts[2] = {}, skipped = 0;
-  for (auto &[start, graph] : graphs) {
+  for (Graph *graph : toJudge) {
     Graph &g = *graph;
     const Routine &r = g.routine;
+    const uint64_t start = r.start;
     bool compiled = opensWithFullWait(g.m, start);
     if (!r.descriptor && !compiled && entered.count(start)) continue; // judged where it is used
     for (auto &[place, node] : g.nodes)
-      for (unsigned n = 0; n < node.inst->size; n += 4) covered.insert(place.second + n);
-    if (!wanted.match(r.name)) continue;
+      for (unsigned n = 0; n < node.inst->size; n += 4) covered.set((place.second + n) / 4);
 
     Findings found = g.faults;
     bool kernel = r.descriptor || (!compiled && !g.returns);
@@ -69,7 +79,7 @@ int main(int argc, char **argv) {
         work.pop_back();
         usage.add(*next);
         for (uint64_t callee : next->callees)
-          if (graphs.count(callee) && seen.insert(callee).second) work.push_back(graphs[callee].get());
+          if (routines.count(callee) && seen.insert(callee).second) work.push_back(&graphOf(routines[callee]));
       }
       checkBudget(usage, r.descriptor, g.m.wave32, found);
       if (start % 256) found.push_back({Hazard, start, "is a kernel's entry but not aligned to 256 bytes"});
@@ -81,23 +91,23 @@ int main(int argc, char **argv) {
         outs() << formatv("{0} {1} {2:x}: `{3}` {4}\n", f.kind == Hazard ? "hazard" : "wait", r.name, f.address, g.m.text(f.address), f.what);
       }
     if (finished)
-      for (auto &[place, node] : g.nodes) judged.insert(place.second);
+      for (auto &[place, node] : g.nodes) judged.set(place.second / 4);
     else
       skipped++, outs() << formatv("not judged {0} {1:x}: LLVM crashed on it\n", r.name, start);
   }
 
   for (auto &region : regions)
     for (uint64_t a = region.start, end = a + region.bytes.size(); a < end; a += 4) {
-      if (covered.contains(a) || isPadding(a)) continue;
+      if (covered.test(a / 4) || isPadding(a)) continue;
       uint64_t from = a, to = a;
-      for (; a < end && !covered.contains(a); a += 4)
+      for (; a < end && !covered.test(a / 4); a += 4)
         if (!isPadding(a)) to = a + 4;
       skipped++, outs() << formatv("not judged {0:x}-{1:x}: no function covers or reaches these bytes\n", from, to);
     }
   for (auto &s : unloaded)
     skipped++, outs() << formatv("not judged {0:x}-{1:x}: code outside the executable segments\n", s.start, s.start + s.bytes.size());
 
-  outs() << formatv("{0} instructions, {1} hazards, {2} waits, {3} skipped functions\n", judged.size(), counts[Hazard], counts[Wait], skipped);
+  outs() << formatv("{0} instructions, {1} hazards, {2} waits, {3} skipped functions\n", judged.count(), counts[Hazard], counts[Wait], skipped);
   outs().flush();
   _Exit(counts[Hazard] ? 1 : 0);
 }

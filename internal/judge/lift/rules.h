@@ -32,9 +32,12 @@ void checkSequences(Graph &g, Findings &out) {
 struct Usage {
   struct Top { int index = -1; uint64_t address = 0; } v, a, s;
   bool vcc = false, flatScratch = false;
+  BitVector noted{mri->getNumRegs()};
   void add(Graph &g) {
     for (auto &[place, node] : g.nodes) {
       auto note = [&, address = place.second](MCRegister reg) {
+        if (noted[reg]) return;
+        noted.set(reg);
         for (MCRegister part : mri->subregs_inclusive(reg)) {
           StringRef name = mri->getName(part);
           vcc |= name.starts_with("VCC"), flatScratch |= name.starts_with("FLAT_SCR");
@@ -47,7 +50,7 @@ struct Usage {
         if (o.isReg() && o.getReg()) note(o.getReg());
       auto &desc = mii->get(node.inst->opcode);
       for (auto list : {desc.implicit_defs(), desc.implicit_uses()})
-        for (MCRegister reg : list) vcc |= StringRef(mri->getName(reg)).starts_with("VCC");
+        for (MCRegister reg : list) vcc = vcc || !strncmp(mri->getName(reg), "VCC", 3);
     }
   }
 };
