@@ -32,6 +32,7 @@ type Object struct {
 	metadata    []noteParts // one for each metadata note
 	byName      map[string]*Kernel
 	debug       func() *debugInfo
+	derived     sync.Map // by type
 }
 
 // Function is a run of code with a name.
@@ -73,6 +74,13 @@ func Parse(image []byte) (*Object, error) {
 
 // Image returns the bytes that the object was parsed from.
 func (o *Object) Image() []byte { return o.file.image }
+
+// Derived returns what derive makes of o. That runs once for each object and type T, so a
+// package that keeps an analysis with its object names a type of its own.
+func Derived[T any](o *Object, derive func() T) T {
+	once, _ := o.derived.LoadOrStore((*T)(nil), sync.OnceValue(derive))
+	return once.(func() T)()
+}
 
 // Kernel returns the kernel with the given symbol name, or nil.
 func (o *Object) Kernel(name string) *Kernel { return o.byName[name] }

@@ -3,15 +3,16 @@ package flow
 import (
 	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 )
 
 // cut divides the runs into blocks and links all but computed targets.
 func (b *builder) cut() {
-	leaders := slices.Sorted(maps.Keys(b.leaders))
-	b.blocks = make([]*Block, 0, len(leaders))
-	slab := make([]Block, 0, len(leaders))
+	slices.Sort(b.leaders)
+	b.leaders = slices.Compact(b.leaders)
+	leaders := b.leaders
+	b.sorted, b.blocks, b.starts = len(leaders), b.blocks[:0], b.starts[:0]
+	slab := emptied(&b.arena.slab, len(leaders))
 	for _, r := range b.runs {
 		first := 0
 		for i := range r.insts {
@@ -23,25 +24,25 @@ func (b *builder) cut() {
 			if !last && (len(leaders) == 0 || leaders[0] > r.insts[i+1].Address) {
 				continue
 			}
-			slab = append(slab, Block{Index: len(b.blocks), Insts: r.insts[first : i+1 : i+1], Exit: exitOf(*inst)})
+			slab = append(slab, Block{Index: len(b.blocks), Insts: r.insts[first : i+1 : i+1], Exit: exitOf(inst)})
 			block := &slab[len(slab)-1]
 			if last {
 				block.broken = r.broken
 			}
-			b.blocks = append(b.blocks, block)
+			b.blocks, b.starts = append(b.blocks, block), append(b.starts, r.insts[first].Address)
 			first = i + 1
 		}
 	}
 	for _, block := range b.blocks {
+		last := &block.Insts[len(block.Insts)-1]
 		if block.Exit == Jump || block.Exit == Branch || block.Exit == Call && b.grant != nil {
-			b.aim(block, relativeTarget(block.Last()))
+			b.aim(block, relativeTarget(last))
 		}
 		if block.Exit == Jump || block.Exit == IndirectJump || block.Exit == End || block.Index+1 == len(b.blocks) {
 			continue
 		}
-		last, next := block.Last(), b.blocks[block.Index+1]
-		if next.Address() == last.End() && (!mayNotReturn(last) || b.resumes(last.End())) {
-			block.Next = next
+		if next := block.Index + 1; b.starts[next] == last.End() && (!mayNotReturn(last) || b.resumes(last.End())) {
+			block.Next = b.blocks[next]
 		}
 	}
 }
@@ -56,9 +57,7 @@ func (b *builder) aim(block *Block, address uint64) {
 
 // blockAt returns the block that starts at a visited address, or nil if code ends there.
 func (b *builder) blockAt(address uint64) (*Block, error) {
-	i, found := slices.BinarySearchFunc(b.blocks, address, func(block *Block, address uint64) int {
-		return cmp.Compare(block.Address(), address)
-	})
+	i, found := slices.BinarySearch(b.starts, address)
 	if found {
 		return b.blocks[i], nil
 	}
@@ -79,8 +78,8 @@ func (b *builder) finish() (*Graph, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Graph{Set: b.set, Entry: entry, Indirect: b.usableTargets(), Blocks: make([]*Block, 0, len(b.blocks))}
-	reached := reach(len(b.blocks), append([]*Block{entry}, g.Indirect...))
+	g := &Graph{Set: b.set, Entry: entry, Indirect: b.usableTargets(), Blocks: emptied(&b.arena.reached, len(b.blocks))}
+	reached := b.reach(len(b.blocks), append([]*Block{entry}, g.Indirect...))
 	for _, block := range b.blocks {
 		if !reached[block.Index] {
 			continue
@@ -90,8 +89,7 @@ func (b *builder) finish() (*Graph, error) {
 		}
 		g.Blocks = append(g.Blocks, block)
 	}
-	g.link()
-	g.findLoops()
+	b.link(g)
 	if b.grant != nil {
 		g.grant = *b.grant
 	}
@@ -100,9 +98,9 @@ func (b *builder) finish() (*Graph, error) {
 }
 
 // reach marks, by index, the blocks that roots lead to, through direct calls too.
-func reach(blocks int, roots []*Block) []bool {
-	reached := make([]bool, blocks)
-	for work := slices.Clone(roots); len(work) > 0; {
+func (b *builder) reach(blocks int, roots []*Block) []bool {
+	reached, work := zeroed(&b.marks, blocks), append(b.work[:0], roots...)
+	for len(work) > 0 {
 		block := work[len(work)-1]
 		work = work[:len(work)-1]
 		if block != nil && !reached[block.Index] {
@@ -110,13 +108,14 @@ func reach(blocks int, roots []*Block) []bool {
 			work = append(work, block.Next, block.Target)
 		}
 	}
+	b.work = work
 	return reached
 }
 
-func (g *Graph) link() {
+func (b *builder) link(g *Graph) {
 	callees := slices.Clone(g.Indirect)
 	const usual = 2
-	preds := make([]*Block, usual*len(g.Blocks))
+	preds := zeroed(&b.arena.preds, usual*len(g.Blocks))
 	for i, block := range g.Blocks {
 		block.Index, block.Preds = i, preds[usual*i:usual*i:usual*(i+1)]
 	}
@@ -132,7 +131,7 @@ func (g *Graph) link() {
 	for _, block := range callees {
 		block.Called = true
 	}
-	for i, inCallee := range reach(len(g.Blocks), callees) {
+	for i, inCallee := range b.reach(len(g.Blocks), callees) {
 		g.Blocks[i].InCallee = inCallee
 	}
 }
@@ -157,6 +156,7 @@ func (b *builder) group(g *Graph) {
 			}
 		}
 		block.Function = current
-		current.Blocks = append(current.Blocks, block)
+		first := block.Index - len(current.Blocks)
+		current.Blocks = g.Blocks[first : block.Index+1 : block.Index+1]
 	}
 }

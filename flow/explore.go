@@ -2,7 +2,6 @@ package flow
 
 import (
 	"encoding/binary"
-	"fmt"
 	"slices"
 	"sort"
 
@@ -18,13 +17,15 @@ type builder struct {
 	name  string
 	grant *codeobj.Registers // nil if calls are not followed
 
-	runs     []run           // by address
-	leaders  map[uint64]bool // addresses at which blocks start
-	queue    []uint64
+	arena *Arena
+
+	// Its runs and blocks lie by address, and starts has that of each block. Blocks start at
+	// the leaders, of which the first are sorted, and queue holds those still to be decoded.
+	*workspace
+	sorted   int
 	computed bool            // some instruction takes its target from registers
 	indirect map[uint64]bool // nil until a target turns out to be unknown
-	blocks   []*Block
-	room     []Inst // empty; its capacity is for the next run
+	room     []Inst          // empty; its capacity is for the next run
 }
 
 // run is decoded code up to an instruction that never falls through, or up to the next run.
@@ -35,18 +36,19 @@ type run struct {
 }
 
 func (b *builder) build() (*Graph, error) {
-	b.leaders = map[uint64]bool{}
-	if function, ok := b.obj.FunctionAt(b.entry); ok {
-		const meanSize = 5 // few functions have shorter instructions
-		b.room = make([]Inst, 0, min(function.Size, uint64(len(b.obj.Code(b.entry))))/meanSize)
-	}
+	b.workspace = workspaces.Get().(*workspace)
+	defer workspaces.Put(b.workspace)
+	b.runs, b.leaders, b.queue = b.runs[:0], b.leaders[:0], b.queue[:0]
+	b.decoder.use(b.set)
+	const meanSize = 5 // few functions have shorter instructions
+	function, _ := b.obj.FunctionAt(b.entry)
+	b.room = emptied(&b.arena.insts, min(int(function.Size), len(b.obj.Code(b.entry)))/meanSize)
 	b.visit(b.entry)
 	for len(b.queue) > 0 {
-		for len(b.queue) > 0 {
-			address := b.queue[0]
-			b.queue = b.queue[1:]
-			b.decodeRun(address)
+		for i := 0; i < len(b.queue); i++ {
+			b.decodeRun(b.queue[i])
 		}
+		b.queue = b.queue[:0]
 		b.cut()
 		if b.computed {
 			b.resolve()
@@ -57,11 +59,13 @@ func (b *builder) build() (*Graph, error) {
 
 // visit makes sure that a block starts at address.
 func (b *builder) visit(address uint64) {
-	if !b.leaders[address] {
-		b.leaders[address] = true
-		b.queue = append(b.queue, address)
+	if _, known := slices.BinarySearch(b.leaders[:b.sorted], address); !known {
+		b.leaders, b.queue = append(b.leaders, address), append(b.queue, address)
 	}
 }
+
+// minRoom is the fewest instructions that room is made for at a time.
+const minRoom = 256
 
 func (b *builder) decodeRun(start uint64) {
 	at := sort.Search(len(b.runs), func(i int) bool { return b.runs[i].start > start })
@@ -78,16 +82,20 @@ func (b *builder) decodeRun(start uint64) {
 		code = nil
 	}
 	for goesOn := start == b.entry || b.isKernel(start) || !b.endsHere(start); goesOn && r.end < limit; {
-		decoded, err := b.decode(code[r.end-start:])
-		if err != nil {
-			if len(r.insts) == 0 || !mayNotReturn(r.insts[len(r.insts)-1]) && !b.endsHere(r.end) {
+		n := len(r.insts)
+		if n == cap(r.insts) { // append grows large slices by too little
+			r.insts = slices.Grow(r.insts, max(n, minRoom))
+		}
+		inst := &r.insts[:n+1][n]
+		if err := b.decoder.decode(code[r.end-start:], &inst.Inst); err != nil {
+			if n == 0 || !mayNotReturn(&r.insts[n-1]) && !b.endsHere(r.end) {
 				r.broken = &Error{r.end, err}
 			}
 			break
 		}
-		inst := Inst{decoded, r.end}
-		r.insts, r.end = append(r.insts, inst), inst.End()
-		goesOn = !inst.Is(isa.SALU) || b.follow(inst)
+		inst.Address = r.end
+		r.insts, r.end = r.insts[:n+1], r.end+uint64(inst.Size())
+		goesOn = !inst.Is(isa.SALU) || b.follow(inst, code[r.end-start:])
 	}
 	if r.end > limit {
 		r.broken = &Error{r.insts[len(r.insts)-1].Address, ErrOverlap}
@@ -97,19 +105,8 @@ func (b *builder) decodeRun(start uint64) {
 	b.runs = slices.Insert(b.runs, at, r)
 }
 
-func (b *builder) decode(code []byte) (isa.Inst, error) {
-	if len(code) == 0 {
-		return isa.Inst{}, ErrNoCode
-	}
-	inst, err := b.set.Decode(code)
-	if err == nil && unsupported(inst.Op()) {
-		err = fmt.Errorf("%s: %w", inst.Mnemonic(), ErrUnsupported)
-	}
-	return inst, err
-}
-
-// follow queues what inst leads to, and reports whether the next instruction can run too.
-func (b *builder) follow(inst Inst) bool {
+// follow queues what inst leads to, and reports whether the next instruction can run too. rest is the code behind it.
+func (b *builder) follow(inst *Inst, rest []byte) bool {
 	exit := exitOf(inst)
 	switch exit {
 	case FallThrough:
@@ -123,8 +120,8 @@ func (b *builder) follow(inst Inst) bool {
 	case IndirectCall, IndirectJump:
 		b.computed = true
 	}
-	if exit == Branch && !b.endsHere(inst.End()) || (exit == Call || exit == IndirectCall) && b.resumes(inst.End()) {
-		b.leaders[inst.End()] = true
+	if exit == Branch && !b.endsAt(inst.End(), rest) || (exit == Call || exit == IndirectCall) && b.resumes(inst.End()) {
+		b.leaders = append(b.leaders, inst.End())
 		return true
 	}
 	return false
@@ -156,6 +153,11 @@ func (b *builder) endsHere(address uint64) bool {
 	if code == nil {
 		return b.obj.Code(address-1) != nil
 	}
+	return b.endsAt(address, code)
+}
+
+// endsAt is endsHere, given the code at address.
+func (b *builder) endsAt(address uint64, code []byte) bool {
 	for ; len(code) >= 4; code, address = code[4:], address+4 {
 		word := binary.LittleEndian.Uint32(code)
 		if word == wordCodeEnd || address%256 == 0 && b.isKernel(address) {
@@ -174,7 +176,7 @@ func (b *builder) isKernel(address uint64) bool {
 }
 
 // exitOf tells how a block that ends with inst is left, before targets in registers are known.
-func exitOf(inst Inst) Exit {
+func exitOf(inst *Inst) Exit {
 	if encoding := inst.Encoding(); encoding != isa.SOPP && encoding != isa.SOP1 && encoding != isa.SOPK {
 		return FallThrough
 	}
@@ -195,7 +197,7 @@ func exitOf(inst Inst) Exit {
 	return FallThrough
 }
 
-func mayNotReturn(inst Inst) bool {
+func mayNotReturn(inst *Inst) bool {
 	op := inst.Op()
 	return op == isa.STrap || op == isa.SSethalt || op == isa.SSwappcB64 || op == isa.SCallB64
 }
@@ -210,6 +212,6 @@ func unsupported(op isa.Op) bool {
 	return false
 }
 
-func relativeTarget(inst Inst) uint64 {
+func relativeTarget(inst *Inst) uint64 {
 	return inst.End() + uint64(4*int64(int16(inst.Field(isa.Simm16))))
 }

@@ -82,6 +82,8 @@ func TestBlocksFollowTheCode(t *testing.T) {
 		{"a function that other code only calls is no target", "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "s_nop 1;"+leaf) + function("g", leaf) +
 			function("other", address(4, "f")+"s_swappc_b64 s[30:31], s[4:5];"+address(4, "g")+"s_swappc_b64 s[30:31], s[4:5]; v_mov_b32 v0, s5;"+leaf),
 			"1 icall 1 - 0; 1 end - - 0; 2 return - - 0"},
+		{"an address of a lesser wait is no function", "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "inner: s_waitcnt lgkmcnt(0);"+leaf) +
+			function("other", address(4, "inner")+"v_mov_b32 v0, s5;"+leaf), "1 icall 1 - 0; 1 end - - 0"},
 		{"a trap at a function's end", address(4, "f") + "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "s_trap 2") + function("g", leaf),
 			"4 call 1 2 0; 1 end - - 0; 2 fall - - 0"},
 		{"a trap in front of padding", address(4, "f") + "s_swappc_b64 s[30:31], s[4:5]; outside:;" + function("f", "s_trap 2") + "s_nop 0;" + function("g", leaf),

@@ -116,6 +116,10 @@ const PreloadHeader = 256
 // With preloaded arguments, the graph starts after the PreloadHeader.
 // Code that cannot be followed gives an *Error.
 func Build(obj *codeobj.Object, kernel *codeobj.Kernel) (*Graph, error) {
+	return withLoops(buildKernel(obj, kernel, &Arena{}))
+}
+
+func buildKernel(obj *codeobj.Object, kernel *codeobj.Kernel, arena *Arena) (*Graph, error) {
 	set, err := isa.For(obj.Target.Processor, kernel.Descriptor.Lanes())
 	if err != nil {
 		return nil, err
@@ -125,7 +129,7 @@ func Build(obj *codeobj.Object, kernel *codeobj.Kernel) (*Graph, error) {
 		entry += PreloadHeader
 	}
 	grant := kernel.Descriptor.Registers(obj.Target.Processor)
-	return (&builder{obj: obj, set: set, entry: entry, name: kernel.Name, grant: &grant}).build()
+	return (&builder{obj: obj, set: set, entry: entry, name: kernel.Name, grant: &grant, arena: arena}).build()
 }
 
 // BuildFunction returns the graph of one function and of what it jumps to. It
@@ -135,5 +139,5 @@ func BuildFunction(obj *codeobj.Object, function codeobj.Function, lanes int) (*
 	if err != nil {
 		return nil, err
 	}
-	return (&builder{obj: obj, set: set, entry: function.Address, name: function.Name}).build()
+	return withLoops((&builder{obj: obj, set: set, entry: function.Address, name: function.Name, arena: &Arena{}}).build())
 }

@@ -26,15 +26,17 @@ type Liveness struct {
 
 	graph           *Graph
 	liveIn, liveOut []RegSet
-	pending         []pending // at the start of each block
+	pending         []*pending // at the start of each block; they may be shared
 }
 
 // Liveness analyses the graph.
 func (g *Graph) Liveness() *Liveness {
 	l := &Liveness{graph: g}
-	summaries := make([]summary, len(g.Blocks))
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	summaries := zeroed(&w.summaries, len(g.Blocks))
 	for i, block := range g.Blocks {
-		summaries[i] = summarise(block)
+		summaries[i].fill(block)
 	}
 	l.countRegisters(summaries)
 	l.solveLive(summaries)
@@ -94,7 +96,7 @@ func (l *Liveness) AtStart(block *Block) State {
 
 // AtEnd returns the state behind a block's last instruction.
 func (l *Liveness) AtEnd(block *Block) State {
-	pending := l.pending[block.Index]
+	pending := *l.pending[block.Index]
 	for i := range block.Insts {
 		pending.step(&block.Insts[i])
 	}
@@ -105,7 +107,7 @@ func (l *Liveness) AtEnd(block *Block) State {
 // and then the one behind the last.
 func (l *Liveness) States(block *Block, buf []State) []State {
 	first := len(buf)
-	pending := l.pending[block.Index]
+	pending := *l.pending[block.Index]
 	for i := range block.Insts {
 		buf = append(buf, pending.state(RegSet{}))
 		pending.step(&block.Insts[i])

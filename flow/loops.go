@@ -1,5 +1,7 @@
 package flow
 
+import "slices"
+
 // Loop is a set of blocks of which each can reach all the others within one call.
 type Loop struct {
 	Parent *Loop
@@ -36,11 +38,19 @@ type loopFinder struct {
 	found          [][]*Block
 }
 
-func (g *Graph) findLoops() {
-	n := len(g.Blocks)
-	f := loopFinder{order: make([]int32, n), low: make([]int32, n), onStack: make([]bool, n), entry: make([]bool, n)}
+func withLoops(g *Graph, err error) (*Graph, error) {
+	if err != nil || !slices.ContainsFunc(g.Blocks, leadsBack) {
+		return g, err
+	}
+	w := workspaces.Get().(*workspace)
+	defer workspaces.Put(w)
+	f, n := &w.loops, len(g.Blocks)
+	f.order, f.low, f.onStack, f.entry, f.clock = zeroed(&f.order, n), zeroed(&f.low, n), zeroed(&f.onStack, n), zeroed(&f.entry, n), 0
 	f.nest(g.Blocks, nil)
+	return g, nil
 }
+
+func leadsBack(b *Block) bool { return b.Target != nil && b.Target.Index <= b.Index }
 
 func (f *loopFinder) nest(blocks []*Block, parent *Loop) {
 	f.within, f.found = parent, nil

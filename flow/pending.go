@@ -1,6 +1,10 @@
 package flow
 
-import "github.com/wavegraft/wavegraft/isa"
+import (
+	"slices"
+
+	"github.com/wavegraft/wavegraft/isa"
+)
 
 // pending holds what earlier instructions have left unfinished. A load counts as
 // in flight until a wait for zero, which errs on the safe side.
@@ -67,15 +71,24 @@ func (p *pending) drain(wait isa.Wait) {
 	}
 }
 
+// nothingPending is shared by the blocks at which nothing is, as at most.
+var nothingPending pending
+
 func (l *Liveness) solvePending() {
 	g := l.graph
-	l.pending = make([]pending, len(g.Blocks))
+	l.pending = slices.Repeat([]*pending{&nothingPending}, len(g.Blocks))
 	done := make([]bool, len(g.Blocks))
 	var returned, indirect pending
 	for again := true; again; {
 		again = false
 		flow := func(to *Block, state *pending) {
-			if to != nil && l.pending[to.Index].merge(state) {
+			if to == nil || *state == nothingPending {
+				return
+			}
+			if l.pending[to.Index] == &nothingPending {
+				l.pending[to.Index] = new(pending)
+			}
+			if l.pending[to.Index].merge(state) {
 				done[to.Index], again = false, true
 			}
 		}
@@ -84,7 +97,7 @@ func (l *Liveness) solvePending() {
 				continue
 			}
 			done[i] = true
-			state := l.pending[i]
+			state := *l.pending[i]
 			for i := range block.Insts {
 				state.step(&block.Insts[i])
 			}

@@ -1,43 +1,27 @@
 package flow
 
 import (
-	"runtime"
-	"sync"
-	"weak"
-
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/isa"
 )
 
-// pointers holds each live object's answer to pointedAt, since finding it reads all the code.
-var pointers sync.Map
-
 // pointedAt lists the functions to which the object has or makes a pointer. Any kernel may
-// call them, since one can leave a pointer in memory for another.
+// call them, since one can leave a pointer in memory for another. Finding them reads all the code.
 func pointedAt(obj *codeobj.Object, set *isa.Set) []uint64 {
-	type entry struct {
-		once      sync.Once
-		addresses []uint64
-	}
-	key := weak.Make(obj)
-	stored, known := pointers.LoadOrStore(key, &entry{})
-	if !known {
-		runtime.AddCleanup(obj, func(key weak.Pointer[codeobj.Object]) { pointers.Delete(key) }, key)
-	}
-	e := stored.(*entry)
-	e.once.Do(func() {
+	type pointers []uint64
+	return codeobj.Derived(obj, func() (addresses pointers) {
 		for _, relocation := range obj.Relocations() {
 			if address := relocation.Symbol.Value + uint64(relocation.Addend); obj.Code(address) != nil {
-				e.addresses = append(e.addresses, address)
+				addresses = append(addresses, address)
 			}
 		}
 		for address, u := range sweep(obj, set) {
 			if u&made != 0 && (u&passedOn != 0 || u&called == 0) && isFunction(obj, set, address) {
-				e.addresses = append(e.addresses, address)
+				addresses = append(addresses, address)
 			}
 		}
+		return addresses
 	})
-	return e.addresses
 }
 
 // use is what code does with an address that it computes.
@@ -89,17 +73,4 @@ func (v *values) noteUses(inst isa.Inst, uses map[uint64]use) {
 			}
 		}
 	}
-}
-
-// isFunction reports whether a symbol starts at address, or a wait, as at the head of every compiled function.
-func isFunction(obj *codeobj.Object, set *isa.Set, address uint64) bool {
-	if function, ok := obj.FunctionAt(address); ok && function.Address == address {
-		return obj.Kernel(function.Name) == nil
-	}
-	inst, err := set.Decode(obj.Code(address))
-	if err != nil {
-		return false
-	}
-	_, waits := inst.Waits()
-	return waits
 }

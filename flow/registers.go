@@ -33,7 +33,8 @@ type summary struct {
 	indexed             bool // it reaches registers through M0
 }
 
-func summarise(block *Block) (s summary) {
+// fill summarises a block, given a zero summary.
+func (s *summary) fill(block *Block) {
 	var buf [maxAccesses]isa.Access
 	for i := len(block.Insts) - 1; i >= 0; i-- {
 		inst := &block.Insts[i].Inst
@@ -51,7 +52,6 @@ func summarise(block *Block) (s summary) {
 	if s.indexed {
 		s.names.Add(isa.M0)
 	}
-	return s
 }
 
 // stepBack turns the registers that are live behind an instruction into those live in

@@ -132,8 +132,8 @@ func (b *builder) guessTargets(taken []uint64) {
 	}
 	for _, address := range taken {
 		if !b.indirect[address] {
-			b.indirect[address], b.leaders[address] = true, true
-			b.queue = append(b.queue, address)
+			b.indirect[address] = true
+			b.leaders, b.queue = append(b.leaders, address), append(b.queue, address)
 		}
 	}
 }
@@ -152,7 +152,8 @@ func (b *builder) usableTargets() (usable []*Block) {
 				from[to.Index] = append(from[to.Index], block)
 			}
 		}
-		if s := summarise(block); block.broken != nil || s.names.top(allVGPRs) > b.grant.VGPRs || s.agprs > b.grant.AGPRs {
+		var s summary
+		if s.fill(block); block.broken != nil || s.names.top(allVGPRs) > b.grant.VGPRs || s.agprs > b.grant.AGPRs {
 			work = append(work, block)
 		}
 	}

@@ -20,7 +20,6 @@ type dialect struct {
 	bareScratch        int  // how far a scratch instruction reaches with no address register
 	scratchBaseInHWReg bool // flat scratch is set with s_setreg_b32
 	shortPC            bool // s_getpc_b64 gives 48 bits, without the sign
-	freesVGPRsEarly    bool // has the message that frees a wave's VGPRs before its end
 }
 
 // Values of gfx12's scope field.
@@ -38,10 +37,10 @@ var (
 	gfx90a = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 19, returning: glc, hostLoad: []isa.Arg{glc}, writeBack: isa.BufferWbl2}
 	gfx942 = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 20, returning: glc, hostLoad: systemWide, hostStore: systemWide, writeBack: isa.BufferWbl2, writeBackAll: systemWide, bareScratch: 4 << 10}
 	gfx10  = dialect{freshScalar: []isa.Arg{glc, isa.DLC.Is(1)}, returning: glc, hostLoad: []isa.Arg{glc, isa.DLC.Is(1)}, scratchBaseInHWReg: true, bareScratch: 2 << 10}
-	gfx11  = dialect{freshScalar: []isa.Arg{glc, isa.DLC.Is(1)}, returning: glc, hostLoad: []isa.Arg{glc}, freesVGPRsEarly: true, bareScratch: 4 << 10}
+	gfx11  = dialect{freshScalar: []isa.Arg{glc, isa.DLC.Is(1)}, returning: glc, hostLoad: []isa.Arg{glc}, bareScratch: 4 << 10}
 	gfx12  = dialect{
 		deviceAtomic: []isa.Arg{isa.Scope.Is(scopeDevice)}, returning: isa.TH.Is(1), hostLoad: gfx12Wide, hostStore: gfx12Wide, freshScalar: gfx12Wide,
-		writeBack: isa.GlobalWb, writeBackAll: gfx12Wide, shortPC: true, freesVGPRsEarly: true, bareScratch: 8 << 20,
+		writeBack: isa.GlobalWb, writeBackAll: gfx12Wide, shortPC: true, bareScratch: 8 << 20,
 	}
 )
 

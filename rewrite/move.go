@@ -214,13 +214,11 @@ func (m *mover) arrive(block *flow.Block, probes []insertion) {
 	m.run(block, called)
 }
 
-func openingWaits(block *flow.Block) int {
-	for i, inst := range block.Insts {
-		if _, waits := inst.Waits(); !waits || !block.Called {
-			return i
-		}
+func openingWaits(block *flow.Block) (waits int) {
+	if block.Called {
+		waits, _ = block.Opening()
 	}
-	return len(block.Insts)
+	return waits
 }
 
 // runAt emits the probes of one kind, in the state in front of instruction i.
@@ -267,7 +265,7 @@ func (m *mover) surround(here []insertion, i int, original func()) {
 const msgFreeVGPRs = 3
 
 func (m *mover) freesVGPRs(inst isa.Inst) bool {
-	return m.dialect.freesVGPRsEarly && inst.Op() == isa.SSendmsg && inst.Field(isa.Simm16) == msgFreeVGPRs
+	return m.set.Processor().FreesVGPRsEarly && inst.Op() == isa.SSendmsg && inst.Field(isa.Simm16) == msgFreeVGPRs
 }
 
 // moveInst emits instruction i, which does not branch. later holds the probes still to come.

@@ -74,6 +74,7 @@ type Processor struct {
 	StoreCounter       bool // stores count on vscnt or storecnt, not with loads
 	SplitCounters      bool // loadcnt, dscnt, kmcnt and so on replace vmcnt and lgkmcnt
 	PadsWithCodeEnd    bool // code is followed by s_code_end, which instruction fetch may read
+	FreesVGPRsEarly    bool // a message can give a wave's VGPRs back before its end
 	PrefetchBits       int  // width of the descriptor's inst_pref_size; 0 where there is none
 
 	vectorFile    int // VGPRs of one SIMD, counted in wave64 registers

@@ -34,6 +34,7 @@ var (
 	})
 	gfx11 = gfx103.with(func(p *Processor) {
 		p.Family, p.Generic, p.ArchitectedScratch, p.PackedWorkItemIDs, p.PrefetchBits = GFX11, "gfx11-generic", true, true, 6
+		p.FreesVGPRsEarly = true
 	})
 	gfx115 = gfx11.with(func(p *Processor) { p.Family = GFX115 })
 	gfx12  = gfx11.with(largeVectorFile, func(p *Processor) {

@@ -11,18 +11,17 @@ import (
 
 // generation holds the limits on operands and sequences in which families differ.
 type generation struct {
-	wideBus    bool // a VALU can read two scalar values, not one
-	shiftBug   bool // a 64-bit shift reads the VGPR after its amount
-	freesVGPRs bool // a message can give a wave's VGPRs back early
+	wideBus  bool // a VALU can read two scalar values, not one
+	shiftBug bool // a 64-bit shift reads the VGPR after its amount
 }
 
 var generations = map[target.Family]generation{
 	target.GFX90A: {shiftBug: true},
 	target.GFX101: {wideBus: true},
 	target.GFX103: {wideBus: true},
-	target.GFX11:  {wideBus: true, freesVGPRs: true},
-	target.GFX115: {wideBus: true, freesVGPRs: true},
-	target.GFX12:  {wideBus: true, freesVGPRs: true},
+	target.GFX11:  {wideBus: true},
+	target.GFX115: {wideBus: true},
+	target.GFX12:  {wideBus: true},
 }
 
 // checkInstructions applies the rules that need no analysis of paths, and notes what the code uses.
@@ -64,7 +63,7 @@ func (b *body) checkInstructions(u *usage) {
 			u.scratch = b.inst(i)
 		case op == isa.SClause:
 			b.checkClause(b.inst(i))
-		case op == isa.SSendmsg && g.freesVGPRs && inst.Field(isa.Simm16) == deallocateVGPRs:
+		case op == isa.SSendmsg && p.FreesVGPRsEarly && inst.Field(isa.Simm16) == deallocateVGPRs:
 			if next, err := b.set.Decode(b.obj.Code(b.inst(i).End())); err != nil || next.Op() != isa.SEndpgm {
 				b.reportAt(i, Sequence, "frees the VGPRs, but s_endpgm does not follow")
 			}

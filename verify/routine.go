@@ -78,17 +78,9 @@ func (c *checker) checkRoutine(r *routine, g *flow.Graph, entry *flow.Block, nam
 	}
 }
 
-// opensWithFullWait reports whether a block starts as compiled functions do.
-func opensWithFullWait(b *flow.Block) bool {
-	loads, lds := false, false
-	for _, inst := range b.Insts {
-		wait, ok := inst.Waits()
-		if !ok {
-			break
-		}
-		loads, lds = loads || wait.Load == 0, lds || wait.LDS == 0
-	}
-	return loads && lds
+func opensAsCompiled(b *flow.Block) bool {
+	_, compiled := b.Opening()
+	return compiled
 }
 
 // body is all that a routine can execute short of a call to another: its own blocks, whatever it jumps
@@ -149,7 +141,7 @@ func (b *body) gather(g *flow.Graph, entry *flow.Block, isKernel bool) (callees 
 		p := b.pieces[i]
 		block, within := p.block, b.calls[p.call]
 		next, target := place{block.Next, p.call}, place{block.Target, p.call}
-		isRoutine := block.Target != nil && opensWithFullWait(block.Target)
+		isRoutine := block.Exit != flow.Branch && block.Target != nil && opensAsCompiled(block.Target)
 		switch {
 		case block.Exit == flow.Call && !isRoutine && block.Target != nil && within.depth < deepestSubroutine && b.copied < mostCopied:
 			b.calls = append(b.calls, call{next, within.depth + 1})

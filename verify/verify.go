@@ -121,11 +121,15 @@ type checker struct {
 	entered  map[uint64]bool // the functions that have been checked, alone or as part of another
 }
 
+var arenas = sync.Pool{New: func() any { return new(flow.Arena) }}
+
 func (c *checker) checkKernel(k *codeobj.Kernel) {
 	c.checkDescriptor(k)
 	c.checkMetadata(k)
 	c.enter(k.Entry)
-	g, err := flow.Build(c.obj, k)
+	arena := arenas.Get().(*flow.Arena)
+	defer arenas.Put(arena)
+	g, err := arena.Build(c.obj, k)
 	if err != nil {
 		c.reportBroken(k.Name, k.Entry, k.Descriptor.Lanes(), err)
 		return
@@ -136,7 +140,7 @@ func (c *checker) checkKernel(k *codeobj.Kernel) {
 	}
 	c.checkUsage(k, c.checkCallTree(g, k.Name))
 	for _, block := range g.Indirect {
-		if opensWithFullWait(block) {
+		if opensAsCompiled(block) {
 			c.routine(g, block, k.Name)
 		}
 	}
@@ -170,7 +174,7 @@ func (c *checker) checkAlone(f codeobj.Function, lanes int, isKernel bool) {
 	}
 	if g.Entry != nil {
 		returns := slices.ContainsFunc(g.Blocks, func(b *flow.Block) bool { return b.Exit == flow.Return })
-		c.checkRoutine(&routine{}, g, g.Entry, f.Name, isKernel || !returns && !opensWithFullWait(g.Entry))
+		c.checkRoutine(&routine{}, g, g.Entry, f.Name, isKernel || !returns && !opensAsCompiled(g.Entry))
 	}
 }
 
