@@ -38,8 +38,13 @@ func reportCommand() *cobra.Command {
 		Use:   "report [DIR...]",
 		Short: "Show, merge or compare the results of runs",
 		Long: `Show the results that 'wavegraft run' stored, by default those in ` + results.DefaultFolder + `.
-Several folders, or one folder of ranks, are merged.`,
-		Example: `  wavegraft report out --format json
+Several folders, or one folder of ranks, are merged.
+
+html is one page that works offline. pprof is for 'go tool pprof', and perfetto is a timeline of
+the dispatches for Perfetto's viewer. parquet writes every table into the folder that -o names,
+or one table into FILE.parquet. locations and csv print a memory trace.`,
+		Example: `  wavegraft report out --format html -o report.html
+  wavegraft report out --format parquet -o tables
   wavegraft report out --format pprof -o profile.pb.gz
   wavegraft report --diff before after --fail-above 2`,
 		RunE: func(command *cobra.Command, dirs []string) error {
@@ -52,6 +57,7 @@ Several folders, or one folder of ranks, are merged.`,
 	flags.StringVarP(&f.output, "output", "o", "", "write to `FILE`, not to standard output")
 	flags.UintVar(&f.top, "top", 2*report.DefaultTop, "show `N` rows of each table in text; 0 shows all")
 	flags.BoolVar(&f.Header, "header", false, "start csv or locations with the names of the columns")
+	flags.StringVar(&f.Table, "table", "", "in parquet, write only the table `NAME`: "+strings.Join(report.Tables(), ", "))
 	flags.BoolVar(&f.diff, "diff", false, "compare the instructions of two runs")
 	flags.Float64Var(&f.failAbove, "fail-above", 0, "with --diff, exit 1 if a kernel or the total grew by more than `PERCENT`")
 	return command
@@ -65,6 +71,8 @@ func (f *reportFlags) check(dirs []string) error {
 		return usageErrorf("--diff takes two folders: before and after")
 	case f.diff && f.format != "text" && f.format != "json":
 		return usageErrorf("--diff writes text or json")
+	case f.Table != "" && (f.format != "parquet" || !slices.Contains(report.Tables(), f.Table)):
+		return usageErrorf("--table needs --format parquet, and one of %s", strings.Join(report.Tables(), ", "))
 	case f.gate && (!f.diff || !(f.failAbove >= 0)):
 		return usageErrorf("--fail-above needs --diff and a percentage of 0 or more")
 	case f.chosen().Binary && f.toStdout() && term.IsTerminal(int(os.Stdout.Fd())):
@@ -80,6 +88,21 @@ func (f *reportFlags) chosen() report.Format {
 }
 
 func (f *reportFlags) toStdout() bool { return f.output == "" || f.output == "-" }
+
+// toFolder reports whether -o names a folder for all the Parquet tables, and not a file for one.
+func (f *reportFlags) toFolder() bool {
+	if f.toStdout() || f.Table != "" {
+		return false
+	}
+	if info, err := os.Stat(f.output); err == nil {
+		return info.IsDir() || info.Mode().IsRegular() && !namesParquetFile(f.output)
+	}
+	return !namesParquetFile(f.output)
+}
+
+func namesParquetFile(path string) bool {
+	return slices.Contains([]string{".parquet", ".parq", ".pq"}, strings.ToLower(filepath.Ext(path)))
+}
 
 func (f *reportFlags) run(dirs []string) error {
 	if err := f.check(dirs); err != nil {
@@ -97,6 +120,9 @@ func (f *reportFlags) run(dirs []string) error {
 	}
 	f.Top = int(f.top)
 	f.Warn = func(text string) { fmt.Fprintln(os.Stderr, "wavegraft:", names.Safe(text)) }
+	if f.format == "parquet" && f.toFolder() {
+		return report.ParquetFolder(f.output, stored, f.Options)
+	}
 	return f.write(func(w io.Writer) error { return f.chosen().Write(w, stored, f.Options) })
 }
 

@@ -3,7 +3,6 @@ package owned
 import (
 	"bufio"
 	"cmp"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -11,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+
+	"github.com/wavegraft/wavegraft/internal/atomicfile"
 )
 
 var openFile = regexp.MustCompile(`^/(dev/(std(out|err)$|fd/)|proc/)`)
@@ -20,27 +21,23 @@ var openFile = regexp.MustCompile(`^/(dev/(std(out|err)$|fd/)|proc/)`)
 func WriteFile(path string, fill func(io.Writer) error) error {
 	info, err := os.Stat(path)
 	if err == nil && !info.Mode().IsRegular() || openFile.MatchString(path) {
-		return named(path, write(path, os.O_WRONLY|os.O_APPEND, fill))
+		return named(path, writeThrough(path, fill))
 	}
 	target, _ := filepath.EvalSymlinks(path)
-	target = cmp.Or(target, path)
-	// renameio, which would do this, does not build for Windows.
-	staged := filepath.Join(filepath.Dir(target), hidden+rand.Text())
-	defer os.Remove(staged)
-	if err := write(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL, fill); err != nil {
-		if failed, ok := errors.AsType[*fs.PathError](err); ok && failed.Path == staged {
-			return named(path, failed.Err)
+	var fillErr error
+	err = atomicfile.Write(cmp.Or(target, path), func(file *os.File) error {
+		fillErr = Buffered(file, fill)
+		if failed, ok := errors.AsType[*fs.PathError](fillErr); ok && failed.Path == file.Name() {
+			fillErr = nil
+			return failed
 		}
-		return err
-	}
-	if info != nil {
-		_ = os.Chmod(staged, info.Mode().Perm()) // not every file system has permissions
-	}
-	return named(path, os.Rename(staged, target))
+		return fillErr
+	})
+	return cmp.Or(fillErr, named(path, err))
 }
 
-func write(path string, flags int, fill func(io.Writer) error) error {
-	file, err := os.OpenFile(path, flags, 0o666)
+func writeThrough(path string, fill func(io.Writer) error) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil {
 		return err
 	}
@@ -56,8 +53,9 @@ func Buffered(w io.Writer, fill func(io.Writer) error) error {
 	return buffer.Flush()
 }
 
+// named puts the user's name for a file in the place of a temporary one.
 func named(path string, err error) error {
-	if failed, ok := err.(*fs.PathError); ok && failed.Path == path { //nolint:errorlint // only to avoid naming the file twice
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failed.Err
 	}
 	if err != nil {

@@ -52,7 +52,7 @@ func Check(dir string) error {
 
 func contents(dir string) (names []string, err error) {
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
-		if name != "." && !strings.HasPrefix(name, hidden) {
+		if name != "." && !strings.HasPrefix(name, hidden) && !strings.HasPrefix(name, "."+hidden) {
 			names = append(names, strings.ToValidUTF8(name, "?")) // as JSON can hold it
 		}
 		return err

@@ -30,8 +30,10 @@ var Formats = []Format{
 		return rankText(w, s, o.Top)
 	}},
 	{Name: "json", Write: func(w io.Writer, s *results.Stored, _ Options) error { return s.WriteJSON(w) }},
+	{Name: "html", Write: func(w io.Writer, s *results.Stored, _ Options) error { return HTML(w, s) }},
 	{Name: "pprof", Binary: true, Write: func(w io.Writer, s *results.Stored, _ Options) error { return Profile(w, s.Results) }},
 	{Name: "perfetto", Write: func(w io.Writer, s *results.Stored, _ Options) error { return Perfetto(w, s) }},
+	{Name: "parquet", Binary: true, Write: Parquet},
 	{Name: "locations", Write: Locations},
 	{Name: "csv", Write: CSV},
 }

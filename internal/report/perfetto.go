@@ -16,7 +16,7 @@ import (
 // Perfetto writes the dispatches in the Trace Event Format: a process for each rank, a track for
 // each of its queues, and a slice for each dispatch.
 func Perfetto(w io.Writer, s *results.Stored) error {
-	t := &trace{out: w, encoder: json.NewEncoder(w), origin: math.MaxInt64, titles: make(map[string]string)}
+	t := &eventWriter{out: w, encoder: json.NewEncoder(w), origin: math.MaxInt64, titles: make(map[string]string)}
 	for _, part := range s.Parts {
 		err := kept.Timeline.Read(part, func(d *kept.Dispatch) error {
 			t.origin = min(t.origin, d.Start)
@@ -44,7 +44,7 @@ func Perfetto(w io.Writer, s *results.Stored) error {
 	return err
 }
 
-type trace struct {
+type eventWriter struct {
 	out     io.Writer
 	encoder *json.Encoder
 	origin  int64
@@ -75,7 +75,7 @@ type dispatchArgs struct {
 	Note         string    `json:"note,omitempty"`
 }
 
-func (t *trace) emit(e event) {
+func (t *eventWriter) emit(e event) {
 	if t.started && t.err == nil {
 		_, t.err = io.WriteString(t.out, ",")
 	}
@@ -96,7 +96,7 @@ type track struct {
 	busyUntil int64
 }
 
-func (t *trace) part(process int, part results.Part, gpu results.GPU) error {
+func (t *eventWriter) part(process int, part results.Part, gpu results.GPU) error {
 	title, rank := names.Safe(part.Dir), (*int)(nil)
 	if part.Rank != results.NoRank {
 		title, rank = fmt.Sprint("rank ", part.Rank), &part.Rank
@@ -131,7 +131,7 @@ func (t *trace) part(process int, part results.Part, gpu results.GPU) error {
 	})
 }
 
-func (t *trace) newTrack(process int, key queueKey, earlier int) *track {
+func (t *eventWriter) newTrack(process int, key queueKey, earlier int) *track {
 	// Perfetto takes a thread whose number equals a process's for that process's main thread.
 	const firstTrack = 1 << 24
 	t.tracks++

@@ -1,0 +1,200 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/wavegraft/wavegraft/internal/names"
+	"github.com/wavegraft/wavegraft/results"
+)
+
+const (
+	bankBytes    = 4
+	maxLaneBytes = 256 // more than any instruction moves
+)
+
+// accessDetail is the card of one memory access.
+type accessDetail struct {
+	Instruction int      `json:"instruction"`
+	Title       string   `json:"title"`
+	Mnemonic    string   `json:"mnemonic"`
+	Level       string   `json:"level"`
+	Verdict     string   `json:"verdict"`
+	Text        string   `json:"text"`
+	Link        string   `json:"link"`
+	Picture     *picture `json:"picture"`
+}
+
+// picture is one wave's access, to be drawn against cache lines or against banks.
+type picture struct {
+	Wave      uint64 `json:"wave"`
+	Lanes     int    `json:"lanes"`
+	LineBytes int    `json:"lineBytes,omitempty"`
+	Banks     int    `json:"banks,omitempty"`
+	// Spans holds a lane, an offset from the first line or row of banks, and a length.
+	Spans [][3]uint64 `json:"spans"`
+}
+
+func lineFactor(a *results.Access) float64 { return fraction(a.CacheLines, a.FewestCacheLines) }
+
+func bankFactor(a *results.Access) float64 {
+	return fraction(a.BankCycles, a.BankCycles-min(a.BankConflicts, a.BankCycles))
+}
+
+func accessSite(a *results.Access) site {
+	return siteAt(spot{a.File, a.Line}, location{a.CodeObject, a.Address})
+}
+
+func kindOf(a *results.Access) string { return names.Safe(a.Space + " " + a.Kind) }
+
+// apart says how the lanes' addresses usually lie.
+func apart(a *results.Access) string {
+	switch text := stride(a); text {
+	case "-":
+		return "one lane at a time"
+	case "varies":
+		return "lanes scattered"
+	case "0":
+		return "all lanes at one address"
+	default:
+		return "lanes " + strings.TrimPrefix(text, "-") + " bytes apart"
+	}
+}
+
+func accessFindings(k *results.Kernel) (found []finding) {
+	var all uint64
+	for _, a := range k.Accesses {
+		all += a.CacheLines + a.BankCycles
+	}
+	for _, a := range k.AccessesByLine() {
+		f := finding{Level: "waste", at: accessSite(&a), weight: fraction(a.Waste(), all)}
+		subject, how := f.at.name("instruction"), fmt.Sprintf("A %s of %s, with %s.", kindOf(&a), Count(uint64(a.LaneBytes), "byte"), apart(&a))
+		switch {
+		case f.weight < minorShare:
+			continue
+		case lineFactor(&a) >= wasteful:
+			f.Topic, f.Advice = "coalescing", how+" Let neighbouring threads use neighbouring addresses, or pass the data through LDS."
+			f.Text = sentence("%s touches %s times the cache lines that it needs.", subject, rounded(lineFactor(&a)))
+			if a.Space == "scratch" {
+				f.Advice = how + " Scratch is laid out for all lanes to use the same index of a private array at once."
+			} else if stride(&a) == "varies" {
+				f.Advice = how + " Sorting or grouping the indices brings them closer together."
+			}
+		case bankFactor(&a) >= wasteful:
+			f.Topic, f.Advice = "bank conflicts", how+" Pad the rows of the array, or swizzle the index, so that lanes fall on different banks."
+			f.Text = sentence("%s takes %s times the LDS cycles that it needs.", subject, rounded(bankFactor(&a)))
+		default:
+			continue
+		}
+		found = append(found, f)
+	}
+	return found
+}
+
+func (d *detail) addAccesses(row *kernelRow) {
+	accesses := slices.DeleteFunc(slices.Clone(row.Accesses), func(a results.Access) bool { return a.Executions == 0 })
+	slices.SortStableFunc(accesses, func(a, b results.Access) int {
+		return cmp.Or(cmp.Compare(b.Waste(), a.Waste()), cmp.Compare(b.Bytes, a.Bytes))
+	})
+	var all results.Access
+	for _, a := range accesses {
+		all.CacheLines, all.FewestCacheLines = all.CacheLines+a.CacheLines, all.FewestCacheLines+a.FewestCacheLines
+		d.addAccess(&a)
+	}
+	if all.CacheLines > 0 {
+		row.Lines = rounded(lineFactor(&all)) + "×"
+	}
+	for _, t := range row.Traffic {
+		name := names.Safe(t.Name)
+		if t.Host {
+			name += " (host memory)"
+		}
+		d.Traffic = append(d.Traffic, []string{name, grouped(t.Loaded), grouped(t.Stored), grouped(t.Atomic), grouped(t.Size)})
+	}
+}
+
+func (d *detail) addAccess(a *results.Access) {
+	at := location{a.CodeObject, a.Address}
+	card := accessDetail{Instruction: d.instructionAt(at), Mnemonic: names.Safe(a.Mnemonic), Link: d.link(site{location: at}), Picture: pictureOf(a),
+		Title: fmt.Sprintf("%#x", a.Address),
+		Text:  fmt.Sprintf("%s of %s · %s · %s", kindOf(a), Count(uint64(a.LaneBytes), "byte"), apart(a), many(a.Executions, "time"))}
+	if a.Line > 0 {
+		card.Title = place(a.File, a.Line)
+	}
+	factor, unit, needed := lineFactor(a), "cache lines", a.FewestCacheLines
+	if bankFactor(a) > factor {
+		factor, unit, needed = bankFactor(a), "LDS cycles", a.BankCycles-min(a.BankConflicts, a.BankCycles)
+	}
+	card.Level, card.Verdict = "note", rounded(factor)+"× "+unit
+	switch {
+	case needed == 0:
+		card.Verdict = ""
+	case factor >= wasteful:
+		card.Level = "waste"
+		d.addMark(spot{a.File, a.Line}, at, card.Level, card.Verdict)
+	case a.Waste() == 0:
+		card.Level, card.Verdict = "good", "no waste"
+	}
+	d.Accesses = append(d.Accesses, card)
+}
+
+func pictureOf(a *results.Access) *picture {
+	s := a.Sample
+	if s == nil || s.Active == 0 || len(s.Addresses) > 64 || a.LaneBytes <= 0 || a.LaneBytes > maxLaneBytes {
+		return nil
+	}
+	p := &picture{Wave: s.Wave, Lanes: len(s.Addresses)}
+	space, size := a.Space, uint64(a.LaneBytes)
+	for lane, address := range s.Addresses {
+		if s.Active>>lane&1 == 0 {
+			continue
+		}
+		if len(p.Spans) == 0 {
+			space = spaceAt(a, address)
+		}
+		switch {
+		case space != spaceAt(a, address): // of a flat access, one space is drawn
+		case space == "scratch":
+			p.addInterleaved(uint64(lane), uint64(uint32(address)), size)
+		default:
+			p.Spans = append(p.Spans, [3]uint64{uint64(lane), address, size})
+		}
+	}
+	unit := a.LineBytes
+	if p.LineBytes = unit; space == "shared" {
+		p.LineBytes, p.Banks, unit = 0, a.Banks, a.Banks*bankBytes
+	}
+	if unit <= 0 || unit > 4096 || len(p.Spans) == 0 {
+		return nil
+	}
+	first := uint64(math.MaxUint64)
+	for _, span := range p.Spans {
+		first = min(first, span[1]-span[1]%uint64(unit))
+	}
+	for i := range p.Spans {
+		p.Spans[i][1] -= first
+	}
+	return p
+}
+
+// spaceAt tells where one lane's access goes. The windows through which flat addresses reach LDS
+// and scratch lie above the 48 bits of global memory.
+func spaceAt(a *results.Access, address uint64) string {
+	switch {
+	case a.Space != "flat" || address>>48 == 0:
+		return a.Space
+	case a.BankCycles > 0:
+		return "shared"
+	}
+	return "scratch"
+}
+
+// addInterleaved adds private bytes, which lie in memory a dword of each lane after the other.
+func (p *picture) addInterleaved(lane, offset, size uint64) {
+	for end := offset + size; offset < end; offset += 4 - offset%4 {
+		p.Spans = append(p.Spans, [3]uint64{lane, (offset/4*uint64(p.Lanes)+lane)*4 + offset%4, min(end-offset, 4-offset%4)})
+	}
+}
