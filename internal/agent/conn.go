@@ -10,6 +10,7 @@ import (
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -34,6 +35,9 @@ type Handler interface {
 	// Repeated reports a dispatch that a standing Verdict settled. The program does not wait, so
 	// no orders may be given.
 	Repeated(Queue, Packet)
+	// Timed gives the times of a queue's timed dispatches, in their order, on CLOCK_BOOTTIME. They are
+	// 0 if the runtime has none. The program does not wait here either.
+	Timed(q Queue, start, end time.Duration)
 }
 
 // Conn is the connection to the agent in one process.
@@ -96,6 +100,11 @@ func (c *Conn) handle(handler Handler, event message) error {
 		handler.QueueDestroyed(Queue(event.arg[0]))
 	case eventDispatch:
 		done.arg = handler.Dispatch(Queue(event.arg[0]), parsePacket(c.packet[:])).args()
+	case eventTimed:
+		handler.Timed(Queue(event.arg[0]), time.Duration(event.arg[1]), time.Duration(event.arg[2]))
+		return nil
+	case eventLeaving:
+		return nil
 	case eventRepeat:
 		handler.Repeated(Queue(event.arg[0]), parsePacket(c.packet[:]))
 		return nil

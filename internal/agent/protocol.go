@@ -6,8 +6,8 @@ import (
 )
 
 // kind numbers the messages, in the order of c/agent.h. The agent sends an event; wavegraft sends
-// any number of orders, each answered by a result, and then done. A repeat gets no answer, and an
-// event about memory only if its last argument is set.
+// any number of orders, each answered by a result, and then done. Repeat, timed and leaving get no
+// answer, and an event about memory only if its last argument is set.
 type kind uint64
 
 const (
@@ -20,6 +20,8 @@ const (
 	eventQueueDestroyed      // queue
 	eventDispatch            // queue; the packet
 	eventRepeat              // queue; the packet, to which a standing verdict was applied
+	eventTimed               // queue, start, end: of its oldest timed dispatch
+	eventLeaving             // only carries the events that were held back
 	eventAllocating          // size, failures so far → red zone, whether to try again
 	eventAllocated           // address, size, on the host, red zone
 	eventFreeing             // address → whether it is dealt with, status
@@ -27,7 +29,7 @@ const (
 	eventMapped              // address, size, on the host, key
 	eventUnmapping           // key
 	eventReachable           // address, size
-	orderDone                // for a dispatch: kernel, scratch size, collector, its group, standing, context
+	orderDone                // for a dispatch: kernel, scratch size, collector, its group, flags, context
 	orderLoad                // GPU; the image → module, delta
 	orderUnload              // module
 	orderMap                 // size; a file descriptor → address
@@ -142,12 +144,17 @@ type Verdict struct {
 	// Standing lets the agent treat the kernel's later dispatches on this queue the same way without
 	// waiting for an answer, until something is unloaded. They are still reported.
 	Standing bool
+	// Timed asks for the GPU's timestamps, which Handler.Timed brings later.
+	Timed bool
 }
 
 func (v Verdict) args() arguments {
 	args := arguments{v.Kernel, uint64(v.ScratchSize), v.Collector, uint64(v.CollectorGroup), 5: v.Context}
 	if v.Standing {
-		args[4] = 1
+		args[4] |= 1
+	}
+	if v.Timed {
+		args[4] |= 2
 	}
 	return args
 }

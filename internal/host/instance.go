@@ -85,7 +85,7 @@ func (p *process) instrument(r *request, t *tally) (route, agent.Verdict, error)
 			return route{}, agent.Verdict{}, err
 		}
 	}
-	return route{instance: i}, verdict, nil
+	return route{i, t}, verdict, nil
 }
 
 // findInstance returns the queue's own instance of a kernel, or a free one, or nil.

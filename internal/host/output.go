@@ -95,7 +95,7 @@ func (o *output) finish(r *results.Results) (string, error) {
 	files, err := o.files()
 	if err == nil {
 		// The counts matter most, so they are stored even if the disk has no room for the rest.
-		err = o.failed(errors.Join(o.write(r), o.keepCode(files, r), owned.Seal(files)))
+		err = o.failed(errors.Join(o.write(r), o.keepCode(files, r), o.timeline.close(), owned.Seal(files)))
 	}
 	if err != nil && o.optional {
 		o.say("the results were not stored (name a folder with -o): %v", err)

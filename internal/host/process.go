@@ -9,6 +9,7 @@ import (
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/agent"
+	"github.com/wavegraft/wavegraft/internal/kept"
 	"github.com/wavegraft/wavegraft/internal/system"
 	"github.com/wavegraft/wavegraft/target"
 	"github.com/wavegraft/wavegraft/tool"
@@ -46,6 +47,7 @@ type load struct {
 type queue struct {
 	standing          map[verdictKey]route
 	number, gpuNumber int
+	untimed           []kept.Dispatch    // launched, and waiting for their timestamps
 	variables         map[int]tool.Range // of waves, by the tool's place
 	allocated         []uint64           // those and the smaller ones before, which a dispatch may still use
 }
@@ -55,7 +57,7 @@ type verdictKey struct {
 	scratchSize uint32
 }
 
-// route is where a dispatch is counted: by an instance, by a tally from its packet, or nowhere.
+// route is where a dispatch is counted: by an instance of its tally, by the tally from its packet, or nowhere.
 type route struct {
 	instance *instance
 	tally    *tally
@@ -178,6 +180,7 @@ func (p *process) QueueDestroyed(handle agent.Queue) {
 		}
 	}
 	if q := p.queues[handle]; q != nil {
+		p.timeline.add(q.untimed...)
 		for _, address := range q.allocated {
 			_ = p.conn.Free(address) // at worst it stays until the process ends
 		}
@@ -188,7 +191,9 @@ func (p *process) QueueDestroyed(handle agent.Queue) {
 func (p *process) Repeated(handle agent.Queue, packet agent.Packet) {
 	p.launches.Add(1)
 	if q := p.queues[handle]; q != nil {
-		q.standing[verdictKey{packet.Kernel, packet.ScratchSize}].count(&packet)
+		route := q.standing[verdictKey{packet.Kernel, packet.ScratchSize}]
+		route.count(&packet)
+		p.launched(q, route, &packet)
 	}
 }
 
@@ -200,6 +205,7 @@ func (p *process) Dispatch(handle agent.Queue, packet agent.Packet) agent.Verdic
 	}
 	route, verdict := p.decide(q, &packet)
 	route.count(&packet)
+	verdict.Timed = p.launched(q, route, &packet)
 	if verdict.Standing {
 		q.standing[verdictKey{packet.Kernel, packet.ScratchSize}] = route
 	}
@@ -256,6 +262,9 @@ func (l *load) holds(address uint64) bool {
 
 // ended counts what the process's instances hold. The shared memory outlives the process.
 func (p *process) ended() {
+	for _, q := range p.queues {
+		p.timeline.add(q.untimed...)
+	}
 	for _, m := range p.monitors {
 		m.close()
 	}

@@ -110,7 +110,7 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 		return outcome, err
 	}
 	defer output.release()
-	s.tools.folder = output.files
+	s.tools.folder, s.timeline = output.files, newTimeline(output)
 	exit, ran, err := s.observe(job, executable, output)
 	if !ran {
 		return outcome, err

@@ -28,6 +28,7 @@ type session struct {
 	matches  atomic.Uint64 // of those that the filter selects
 	told     atomic.Uint64 // of those that tools have heard of
 	tools    *toolbox
+	timeline *timeline
 
 	mu        sync.Mutex
 	results   *results.Results

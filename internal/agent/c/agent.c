@@ -45,8 +45,12 @@ bool OnLoad(struct hsa_tables *tables) {
   hook_memory(&hooked);
   hook_queues(&hooked);
   write_functions(tables, &hooked);
+  atexit(leave_queues); // HIP neither destroys its queues nor shuts the runtime down
   report((struct message){.kind = EVENT_HELLO}, NULL);
   return true;
 }
 
-void OnUnload(void) { channel_close(); }
+void OnUnload(void) {
+  leave_queues();
+  channel_close();
+}

@@ -15,6 +15,8 @@ enum kind {
   EVENT_QUEUE_DESTROYED,
   EVENT_DISPATCH,
   EVENT_REPEAT,
+  EVENT_TIMED,
+  EVENT_LEAVING,
   EVENT_ALLOCATING,
   EVENT_ALLOCATED,
   EVENT_FREEING,
@@ -58,6 +60,8 @@ bool channel_open(const char *name);
 void channel_close(void);
 void channel_lock(void);
 void channel_unlock(void);
+// channel_try_lock gives up if wavegraft is gone, or if the lock stays taken, as it may at the process's exit.
+bool channel_try_lock(void);
 bool tell(struct message, const void *payload);
 // note is like tell, but the message waits to be sent with a later one.
 void note(struct message);
@@ -75,8 +79,24 @@ void hook_memory(struct hsa_functions *);
 void hook_queues(struct hsa_functions *);
 // forget_verdicts makes the next dispatch of every kernel ask again. The caller holds the lock.
 void forget_verdicts(void);
+// leave_queues reports the last times, before the runtime or the process ends.
+void leave_queues(void);
 // watch_memory makes the program wait for an answer to each event about memory. The caller holds the lock.
 void watch_memory(void);
 hsa_status copy_memory(uint64_t to, uint64_t from, size_t size);
+
+// timers.c. Each queue has its own, which the channel's lock guards.
+struct timers {
+  hsa_handle gpu;
+  struct timer *oldest, *newest, *spare;
+  uint64_t opened; // when the dispatch that is being waited for began
+  bool failed;     // no more are timed, so that times and dispatches stay in step
+};
+// time_packet may put a packet on either side of a dispatch, and returns their end.
+struct hsa_packet *time_packet(struct timers *, struct hsa_packet *);
+// harvest_timers notes the times of the dispatches that have finished, in the order of their launch.
+void harvest_timers(struct timers *, uint64_t queue, bool last);
+bool harvest_due(void);
+void destroy_timers(struct timers *);
 
 #pragma GCC visibility pop

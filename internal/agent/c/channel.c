@@ -8,6 +8,7 @@
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <time.h>
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -17,6 +18,16 @@ static size_t noted;
 
 void channel_lock(void) { pthread_mutex_lock(&lock); }
 void channel_unlock(void) { pthread_mutex_unlock(&lock); }
+
+bool channel_try_lock(void) {
+  struct timespec deadline;
+  clock_gettime(CLOCK_REALTIME, &deadline);
+  deadline.tv_sec++;
+  if (pthread_mutex_timedlock(&lock, &deadline)) return false;
+  if (channel >= 0) return true;
+  channel_unlock();
+  return false;
+}
 
 static bool hang_up(void) {
   if (channel >= 0) close(channel);

@@ -93,6 +93,8 @@ struct hsa_tables {
   X(core, 296, memory_copy, hsa_status, (uint64_t, uint64_t, size_t))                                                \
   X(core, 312, signal_create, hsa_status, (int64_t, uint32_t, const hsa_handle *, hsa_handle *))                     \
   X(core, 320, signal_destroy, hsa_status, (hsa_handle))                                                             \
+  X(core, 336, signal_load, int64_t, (hsa_handle))                                                                   \
+  X(core, 344, signal_store, void, (hsa_handle, int64_t))                                                            \
   X(core, 368, signal_wait, int64_t, (hsa_handle, int, int64_t, uint64_t, int))                                      \
   X(core, 688, executable_destroy, hsa_status, (hsa_handle))                                                         \
   X(core, 696, executable_load_code_object, hsa_status, (hsa_handle, hsa_handle, hsa_handle, const char *))          \
@@ -106,6 +108,8 @@ struct hsa_tables {
   X(core, 960, executable_create, hsa_status, (int, int, const char *, hsa_handle *))                                \
   X(core, 976, executable_load, hsa_status, (hsa_handle, hsa_handle, hsa_handle, const char *, hsa_handle *))        \
   X(core, 992, executable_get_symbol, hsa_status, (hsa_handle, const char *, const hsa_handle *, hsa_handle *))      \
+  X(amd, 32, enable_profiling, hsa_status, (struct hsa_queue *, int))                                                \
+  X(amd, 48, dispatch_time, hsa_status, (hsa_handle, hsa_handle, uint64_t[2]))                                       \
   X(amd, 104, pool_get_info, hsa_status, (hsa_handle, int, void *))                                                  \
   X(amd, 112, iterate_pools, hsa_status, (hsa_handle, hsa_visitor, void *))                                          \
   X(amd, 120, pool_allocate, hsa_status, (hsa_handle, size_t, uint32_t, uint64_t *))                                 \

@@ -8,7 +8,9 @@ enum {
   MARKS_PER_RING = 16,
   MARKS_KEPT = 2 * MARKS_PER_RING,
   SPARE_SLOTS = 2,          // the runtime wants to keep these free
-  PACKETS_PER_DISPATCH = 2, // the kernel and its collector
+  PACKETS_PER_DISPATCH = 3, // the kernel and its collector, or the kernel between two barriers
+  STANDING = 1,             // flags of a verdict
+  TIMED = 2,
 };
 static const int64_t MARK_SIGNAL_START = INT64_MAX / 2;
 
@@ -16,6 +18,7 @@ static const int64_t MARK_SIGNAL_START = INT64_MAX / 2;
 struct verdict {
   uint64_t generation, original_kernel, original_scratch_size;
   uint64_t kernel, scratch_size, collector, collector_group, context; // no kernel: the packet passes as it is
+  bool timed;
 };
 
 struct queue {
@@ -24,6 +27,7 @@ struct queue {
   hsa_handle gpu;
   bool cooperative;
   struct verdict verdicts[1 << VERDICT_BITS];
+  struct timers timers;
 
   // A mark is an empty barrier packet that takes 1 from the signal when the GPU gets to it.
   hsa_handle signal;
@@ -42,17 +46,28 @@ static struct verdict decide(struct queue *queue, const struct hsa_packet *packe
   struct message message = {.kind = EVENT_DISPATCH, .arg = {(uintptr_t)queue}, .size = sizeof *packet};
   struct verdict verdict = {0};
   channel_lock();
+  if (harvest_due())
+    for (struct queue *each = queues; each; each = each->next) harvest_timers(&each->timers, (uintptr_t)each, false);
   if (kept->generation == generation && kept->original_kernel == packet->kernel &&
       kept->original_scratch_size == packet->scratch_size) {
     message.kind = EVENT_REPEAT;
     if (tell(message, packet)) verdict = *kept;
   } else if (ask(&message, packet)) {
     const uint64_t *arg = message.arg;
-    verdict = (struct verdict){generation, packet->kernel, packet->scratch_size, arg[0], arg[1], arg[2], arg[3], arg[5]};
-    if (arg[4]) *kept = verdict;
+    verdict = (struct verdict){
+        generation, packet->kernel, packet->scratch_size, arg[0], arg[1], arg[2], arg[3], arg[5], arg[4] & TIMED};
+    if (arg[4] & STANDING) *kept = verdict;
   }
   channel_unlock();
   return verdict;
+}
+
+static struct hsa_packet *time_if(bool timed, struct queue *queue, struct hsa_packet *packet) {
+  if (!timed) return packet + 1;
+  channel_lock();
+  struct hsa_packet *end = time_packet(&queue->timers, packet);
+  channel_unlock();
+  return end;
 }
 
 // rewrite writes the packets that stand for one of the program's, and returns their end.
@@ -60,7 +75,7 @@ static struct hsa_packet *rewrite(struct queue *queue, const struct hsa_packet *
   out[0] = *packet;
   if ((packet->header & HSA_PACKET_TYPE) != HSA_PACKET_DISPATCH) return out + 1;
   struct verdict verdict = decide(queue, packet);
-  if (!verdict.kernel) return out + 1;
+  if (!verdict.kernel) return time_if(verdict.timed, queue, out);
 
   out[0].header |= HSA_PACKET_WAITS | (packet->header & HSA_RELEASE_SYSTEM ? 0 : HSA_RELEASE_AGENT);
   out[0].kernel = verdict.kernel;
@@ -70,7 +85,8 @@ static struct hsa_packet *rewrite(struct queue *queue, const struct hsa_packet *
     out[0].context = verdict.context;
     out[0].header = (out[0].header & ~HSA_ACQUIRE_AGENT) | HSA_ACQUIRE_SYSTEM;
   }
-  out[1] = (struct hsa_packet){
+  out = time_if(verdict.timed, queue, out);
+  *out = (struct hsa_packet){
       .header = HSA_PACKET_DISPATCH | HSA_PACKET_WAITS | HSA_ACQUIRE_AGENT | HSA_RELEASE_SYSTEM,
       .dimensions = 1,
       .group = {verdict.collector_group, 1, 1},
@@ -78,7 +94,7 @@ static struct hsa_packet *rewrite(struct queue *queue, const struct hsa_packet *
       .kernel = verdict.collector,
       .completion = packet->completion,
   };
-  return out + PACKETS_PER_DISPATCH;
+  return out + 1;
 }
 
 // index_of_mark returns where the nth mark lies among the packets written, counting marks from 1.
@@ -136,7 +152,8 @@ static hsa_status queue_create(hsa_handle gpu, uint32_t size, uint32_t type, voi
     return status;
   }
   queue->handle = *handle;
-  queue->gpu = gpu;
+  queue->gpu = queue->timers.gpu = gpu;
+  real.enable_profiling(*handle, true); // as HIP does for all its queues
   queue->cooperative = cooperative;
   channel_lock();
   queue->next = queues;
@@ -151,7 +168,10 @@ static hsa_status queue_destroy(struct hsa_queue *handle) {
   struct queue **link = &queues;
   while (*link && (*link)->handle != handle) link = &(*link)->next;
   struct queue *queue = *link;
-  if (queue && !queue->cooperative) *link = queue->next;
+  if (queue && !queue->cooperative) {
+    *link = queue->next;
+    harvest_timers(&queue->timers, (uintptr_t)queue, true);
+  }
   channel_unlock();
   if (queue && queue->cooperative) return HSA_SUCCESS;
 
@@ -159,9 +179,17 @@ static hsa_status queue_destroy(struct hsa_queue *handle) {
   if (queue) {
     report((struct message){.kind = EVENT_QUEUE_DESTROYED, .arg = {(uintptr_t)queue}}, NULL);
     real.signal_destroy(queue->signal);
+    destroy_timers(&queue->timers);
     free(queue);
   }
   return status;
+}
+
+void leave_queues(void) {
+  if (!channel_try_lock()) return;
+  for (struct queue *queue = queues; queue; queue = queue->next) harvest_timers(&queue->timers, (uintptr_t)queue, true);
+  tell((struct message){.kind = EVENT_LEAVING}, NULL);
+  channel_unlock();
 }
 
 void hook_queues(struct hsa_functions *functions) {
