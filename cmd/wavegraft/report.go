@@ -57,6 +57,7 @@ or one table into FILE.parquet. locations and csv print a memory trace.`,
 	flags.StringVarP(&f.output, "output", "o", "", "write to `FILE`, not to standard output")
 	flags.UintVar(&f.top, "top", 2*report.DefaultTop, "show `N` rows of each table in text; 0 shows all")
 	flags.BoolVar(&f.Header, "header", false, "start csv or locations with the names of the columns")
+	flags.StringArrayVar(&f.Sources, "source", nil, "in html, look under `DIR` for source files that the run did not find; may be repeated")
 	flags.StringVar(&f.Table, "table", "", "in parquet, write only the table `NAME`: "+strings.Join(report.Tables(), ", "))
 	flags.BoolVar(&f.diff, "diff", false, "compare the instructions of two runs")
 	flags.Float64Var(&f.failAbove, "fail-above", 0, "with --diff, exit 1 if a kernel or the total grew by more than `PERCENT`")

@@ -72,7 +72,7 @@ type mark struct {
 }
 
 // newDetail also fills in what the kernel's row shows.
-func newDetail(number int, row *kernelRow, blocks []listedBlock, errors []results.Error, sources map[string][]string) *detail {
+func newDetail(number int, row *kernelRow, blocks []listedBlock, errors []results.Error, sources *sourceFinder) *detail {
 	k := row.Kernel
 	d := &detail{Name: names.Safe(names.Demangle(k.Name)), Facts: facts(k), Counted: len(k.Blocks) > 0, Opcodes: k.Opcodes, number: number}
 	d.addBlocks(k, blocks)
@@ -85,14 +85,15 @@ func newDetail(number int, row *kernelRow, blocks []listedBlock, errors []result
 	for i := range d.Findings {
 		f := &d.Findings[i]
 		f.Link = d.link(f.at)
-		if f.Level != "note" && !slices.ContainsFunc(row.Flags, func(flag finding) bool { return flag.Topic == f.Topic }) {
+		if worth := f.Level == "error" || f.Level == "waste" && row.Share >= minorShare/4; worth &&
+			!slices.ContainsFunc(row.Flags, func(flag finding) bool { return flag.Topic == f.Topic }) {
 			row.Flags = append(row.Flags, *f)
 		}
 	}
 	row.findings, row.Lanes = d.Findings, activeShare(k)
 	words := []string{names.Safe(k.Name), d.Name}
 	for i := range d.Files {
-		d.Files[i].cut(sources[d.Files[i].file])
+		d.Files[i].cut(sources.lines(d.Files[i].file))
 		words = append(words, d.Files[i].Path)
 	}
 	row.Words = strings.Join(words, " ")
@@ -100,9 +101,9 @@ func newDetail(number int, row *kernelRow, blocks []listedBlock, errors []result
 }
 
 func facts(k *results.Kernel) [][2]string {
-	list := [][2]string{{"dispatches", grouped(k.Dispatches)}, {"waves", grouped(k.Waves)}}
+	list := [][2]string{{noun(k.Dispatches, "dispatch"), grouped(k.Dispatches)}, {noun(k.Waves, "wave"), grouped(k.Waves)}}
 	if k.Instructions > 0 {
-		list = append(list, [2]string{"instructions", grouped(k.Instructions)}, [2]string{"per wave", grouped(k.Instructions / max(k.Waves, 1))})
+		list = append(list, [2]string{noun(k.Instructions, "instruction"), grouped(k.Instructions)}, [2]string{"per wave", grouped(k.Instructions / max(k.Waves, 1))})
 	}
 	if share := activeShare(k); share != "" {
 		list = append(list, [2]string{"lanes active", share})

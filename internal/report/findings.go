@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/results"
@@ -77,7 +78,12 @@ func grouped(n uint64) string {
 }
 
 // many is Count with commas.
-func many(n uint64, noun string) string { return grouped(n) + Count(n, noun)[len(fmt.Sprint(n)):] }
+func many(n uint64, singular string) string { return grouped(n) + " " + noun(n, singular) }
+
+func noun(n uint64, singular string) string {
+	_, word, _ := strings.Cut(Count(n, singular), " ")
+	return word
+}
 
 // rounded writes a factor or a mean with one decimal, if that says anything.
 func rounded(x float64) string {
@@ -164,11 +170,9 @@ func hottest(k *results.Kernel, blocks []listedBlock) []finding {
 func idleLanes(blocks []listedBlock) []finding {
 	var slots, empty uint64
 	var lanes int
-	splitting := make(map[site]uint64)
 	for _, b := range blocks {
 		if b.ActiveLanes != nil {
 			slots, empty, lanes = slots+b.Executed()*uint64(b.Lanes), empty+idle(&b.Block), b.Lanes
-			splitting[siteAt(b.lastSpot(), b.location())] += splits(&b.Block)
 		}
 	}
 	if fraction(empty, slots) < idleShare {
@@ -180,11 +184,29 @@ func idleLanes(blocks []listedBlock) []finding {
 		Text: sentence("%s runs with %s of %d lanes on; over the whole kernel, %s of the lanes are idle.",
 			at.name("block"), rounded(float64(lanes)-fraction(off, executed)), lanes, percent(empty, slots)),
 		Advice: "No branch splits a wave, so the waves start partly empty: make the workgroup's size a multiple of the wave's."}
-	if branch, times := heaviest(splitting); times > 0 {
-		f.Advice = fmt.Sprintf("Waves split most often at %s (%s). Give neighbouring threads work of the same kind and length.",
-			branch.name("block"), many(times, "time"))
+	if branch := culprit(blocks); branch != nil {
+		f.Advice = fmt.Sprintf("%s splits a wave %s. Give neighbouring threads work of the same kind and length.",
+			sentence("%s", siteAt(branch.lastSpot(), branch.location()).name("block")), many(*branch.Splits, "time"))
 	}
 	return []finding{f}
+}
+
+// culprit returns the block that splits waves and is nearest before the one with the most idle
+// lanes, or else the nearest after it, as at the end of a loop. It is nil if none splits any.
+func culprit(blocks []listedBlock) *listedBlock {
+	emptiest := 0
+	for i := range blocks {
+		if idle(&blocks[i].Block) > idle(&blocks[emptiest].Block) {
+			emptiest = i
+		}
+	}
+	var found *listedBlock
+	for i := range blocks {
+		if splits(&blocks[i].Block) > 0 && (i <= emptiest || found == nil) {
+			found = &blocks[i]
+		}
+	}
+	return found
 }
 
 func (b *listedBlock) lastSpot() spot {

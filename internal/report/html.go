@@ -73,8 +73,8 @@ type rankRow struct {
 }
 
 // HTML writes one page that needs no network and no other file.
-func HTML(w io.Writer, s *results.Stored) error {
-	o, err := newOverview(s)
+func HTML(w io.Writer, s *results.Stored, options Options) error {
+	o, err := newOverview(s, options.Sources)
 	if err != nil {
 		return err
 	}
@@ -101,13 +101,13 @@ func embedded(files ...string) (text string) {
 	return text
 }
 
-func newOverview(s *results.Stored) (*overview, error) {
+func newOverview(s *results.Stored, sourceFolders []string) (*overview, error) {
 	o := &overview{Results: s.Results, Title: names.Safe(strings.Join(s.Command, " ")), Total: s.Work(), Balance: balanceOf(s)}
 	code, err := readListings(s.Parts...)
 	if err != nil {
 		return nil, err
 	}
-	sources, err := readSources(s.Parts)
+	sources, err := newSourceFinder(s.Parts, sourceFolders)
 	if err != nil {
 		return nil, err
 	}
@@ -133,22 +133,6 @@ func newOverview(s *results.Stored) (*overview, error) {
 		o.Has.Accesses = o.Has.Accesses || row.Lines != ""
 	}
 	return o, nil
-}
-
-func readSources(parts []results.Part) (map[string][]string, error) {
-	sources := make(map[string][]string)
-	for _, part := range parts {
-		err := kept.Sources.Read(part, func(s *kept.Source) error {
-			if sources[s.File] == nil {
-				sources[s.File] = strings.Split(strings.TrimSuffix(s.Text, "\n"), "\n")
-			}
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return sources, nil
 }
 
 // rankKernels makes a row for each kernel, those that never finished too: errors may point into them.

@@ -65,6 +65,7 @@ function connect(kernel) {
     const each = block.size / block.texts.length; // more than 1 where the code was not kept
     block.executed = block.executions * block.size;
     kernel.executed += block.executed;
+    block.showsLanes = block.active != null && block.executions > 0 && !block.texts.every(text => text.startsWith('s_'));
     block.instructions = block.texts.map((text, i) => {
       const line = kernel.files[block.files[i]]?.byNumber.get(block.lines[i]);
       const instruction = {index: kernel.instructions.length, address: block.addresses[i], text, block, line, marks: []};

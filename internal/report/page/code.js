@@ -28,12 +28,12 @@ function sourcePane(kernel) {
   const most = largest(lines, line => line.executed), withLanes = lines.some(line => line.slots);
   const rows = [...kernel.files].sort((a, b) => b.executed - a.executed).map(file => html('div', {},
     html('div', {class: 'row heading title', title: file.path}, baseName(file.path), html('small', {},
-      file.found ? file.path : 'not found when the program ran: ' + file.path)),
+      file.found ? file.path : 'not found; try report --source DIR')),
     file.lines.map((line, i) => [
       file.found && i > 0 && line.number > file.lines[i - 1].number + 1 && heading('', '⋯'),
       sourceRow(kernel, line, most, withLanes)])));
   const about = !kernel.counted ? '' : withLanes ? 'share of instructions, active lanes' : 'share of instructions';
-  return pane('source', 'Source', about, html('div', {class: 'rows'}, rows));
+  return pane(kernel.files.some(file => file.found) ? 'source' : 'source bare', 'Source', about, html('div', {class: 'rows'}, rows));
 }
 
 function sourceRow(kernel, line, most, withLanes) {
@@ -49,7 +49,7 @@ function blockHeading(kernel, block) {
   if (!kernel.counted) return heading('', hex(block.addresses[0]));
   if (!block.executions) return heading('', 'never ran');
   return heading('', html('b', {}, percent(block.executed / kernel.executed)), ` · ran ${many(block.executions, 'time')}`,
-    block.active != null && ` · ${(block.active / block.executions).toFixed(1)} of ${block.lanes} lanes`,
+    block.showsLanes && ` · ${(block.active / block.executions).toFixed(1)} of ${block.lanes} lanes`,
     block.splits > 0 && ` · split ${many(block.splits, 'time')}`);
 }
 

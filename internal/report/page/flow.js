@@ -68,7 +68,7 @@ function drawEdge({from, to, count, call, side, lane}, step, most, second) {
 
 function drawNode(kernel, block, y, most) {
   const line = block.instructions.find(instruction => instruction.line)?.line;
-  const lanes = block.active != null && block.executions ? `, ${Math.round(block.active / block.executions)}/${block.lanes}` : '';
+  const lanes = block.showsLanes ? `, ${Math.round(block.active / block.executions)}/${block.lanes}` : '';
   return block.node = svg('g', {class: block.executions ? 'node' : 'node cold', style: heat(block.executed, most), onclick: () => go(kernel, {block})},
     svg('title', {}, `${many(block.size, 'instruction')}, run ${many(block.executions, 'time')}`),
     svg('rect', {x: -node.width / 2, y, width: node.width, height: node.height, rx: 5}),
