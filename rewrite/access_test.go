@@ -227,7 +227,10 @@ func (s addressStorer) Instrument(k *tool.Kernel) error {
 }
 
 func TestAddressesAreThoseThatTheEmulatorReaches(t *testing.T) {
-	for i, kind := range []string{"gfx908/64", "gfx90a/64", "gfx942/64", "gfx950/64", "gfx1030/32", "gfx1030/64", "gfx1100/64", "gfx1100/32", "gfx1201/32", "gfx1201/64"} {
+	for i, kind := range []string{"gfx908/64", "gfx90a/64", "gfx942/64", "gfx950/64", "gfx1100/32", "gfx1100/64", "gfx1030/64", "gfx1030/32", "gfx1201/64", "gfx1201/32"} {
+		if !testkit.Full() && i%3 != 0 { // which leaves one of each kind of descriptor, and both wave sizes
+			continue
+		}
 		t.Run(kind, func(t *testing.T) {
 			name, lanes, _ := strings.Cut(kind, "/")
 			set := testkit.Must(isa.For(testkit.Must(target.Lookup(name)), map[string]int{"32": 32, "64": 64}[lanes]))

@@ -30,6 +30,7 @@ func instrumentCommand() *cobra.Command {
 			if options.Tools, err = toolsNamed(tools); err != nil {
 				return err
 			}
+			tracer.Scalar = true // the run decides
 			return reported(command, instrument(command, args[0], out, options))
 		},
 	}

@@ -46,6 +46,7 @@ command that cannot be executed 126, one that is not found 127, and a --timeout 
 	flags.SetInterspersed(false) // what follows the program's name is the program's
 	flags.Var(&f.GPU, "gpu", "the real GPU, or the target of a virtual one such as gfx90a")
 	flags.StringSliceVar(&f.tools, "tool", nil, "measure with `TOOL`, which may be repeated: "+toolNames())
+	flags.BoolVar(&tracer.Scalar, "scalar", false, "make memtrace trace scalar loads too")
 	flags.Var(&f.Kernels, "kernel", "record only kernels whose mangled or demangled name matches")
 	flags.Uint64Var(&f.Skip, "skip", 0, "pass over the first `N` dispatches of the selected kernels")
 	flags.Uint64Var(&f.Count, "count", 0, "record at most `N` dispatches")

@@ -9,11 +9,13 @@ import (
 	"github.com/wavegraft/wavegraft/tool/blocks"
 	"github.com/wavegraft/wavegraft/tool/divergence"
 	"github.com/wavegraft/wavegraft/tool/memcheck"
+	"github.com/wavegraft/wavegraft/tool/memtrace"
 	"github.com/wavegraft/wavegraft/tool/opcodes"
 )
 
 var (
-	publicTools = []tool.Tool{blocks.Tool{}, opcodes.Tool{}, divergence.Tool{}, &memcheck.Tool{}}
+	tracer      = new(memtrace.Tool)
+	publicTools = []tool.Tool{blocks.Tool{}, opcodes.Tool{}, divergence.Tool{}, tracer, &memcheck.Tool{}}
 	// The stress tools test the rewriter, so help leaves them out.
 	allTools = slices.Concat(publicTools, []tool.Tool{stress.Tool{}, stress.Tool{Spill: true}})
 )

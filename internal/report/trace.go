@@ -1,8 +1,10 @@
 package report
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -14,6 +16,9 @@ import (
 
 func openTrace(s *results.Stored, o Options) (*memory.Trace, error) {
 	t, err := memory.Open(s.Parts)
+	if errors.Is(err, memory.ErrNone) && s.Complete && slices.Contains(s.Tools, "memtrace") && len(s.Kernels) == 0 {
+		return new(memory.Trace), nil // the program launched nothing
+	}
 	if err != nil {
 		return nil, err
 	}

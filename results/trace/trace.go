@@ -21,6 +21,7 @@ const MaxLanes = 64
 // Kernel is what the locations of one kernel have in common.
 type Kernel struct {
 	Name  string `json:"name"`
+	Entry uint64 `json:"entry"` // in the original code object
 	Lanes int    `json:"lanes"`
 	// Dies is set if the GPU has several.
 	Dies bool `json:"dies,omitempty"`
