@@ -61,16 +61,9 @@ func Value(v WaveValue) Arg {
 	}}
 }
 
-// Computed passes what emit puts in two VGPRs, in the lanes that are on. It may borrow registers,
-// and reads those that inst does.
-func Computed(inst isa.Inst, emit func(b *Builder, into isa.Reg)) Arg {
-	arg := Arg{pair: true, emit: func(f *frame, into isa.Reg) { emit(f.Builder, into) }}
-	for _, access := range inst.Accesses(nil) {
-		if access.Read && !access.Reg.Overlaps(isa.Exec) {
-			arg.reads = append(arg.reads, access.Reg)
-		}
-	}
-	return arg
+// Address passes each lane's address, as Builder.Address gives it, at a site in front of the access.
+func Address(a Access) Arg {
+	return Arg{reads: a.Operands(), pair: true, emit: func(f *frame, into isa.Reg) { f.Address(a, into) }}
 }
 
 // Result says what becomes of the value that a call returns. The zero Result drops it.

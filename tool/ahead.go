@@ -67,6 +67,9 @@ func Instrument(obj *codeobj.Object, selected func(*codeobj.Kernel) bool, tools 
 			continue
 		}
 		moved, legend, err := instrument(obj, kernel, tools, rewrite.ForExtend)
+		if errors.As(err, new(UnusableError)) {
+			return nil, nil, err
+		}
 		if err != nil {
 			skipped = append(skipped, results.Skipped{Kernel: kernel.Name, Reason: err.Error()})
 			continue

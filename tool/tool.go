@@ -19,6 +19,14 @@ type Tool interface {
 	Instrument(k *Kernel) error
 }
 
+// UnusableError is an error of Instrument that no other kernel would escape, so it ends the run.
+type UnusableError struct{ error }
+
+func (e UnusableError) Unwrap() error { return e.error }
+
+// Unusable makes an UnusableError.
+func Unusable(err error) error { return UnusableError{err} }
+
 // Reporter is a Tool that adds to the results. For a file that was instrumented ahead of
 // time, Report runs in another process than Instrument did, so it must rely on counts alone.
 type Reporter interface {

@@ -15,6 +15,7 @@ func addCommands(root *cobra.Command) {
 	group("Running programs",
 		runCommand(),
 		reportCommand(),
+		headerCommand(),
 		doctorCommand(),
 	)
 	group("Reading files",

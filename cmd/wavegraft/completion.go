@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/target"
@@ -62,7 +63,7 @@ func startingWith(typed string, choices []string) []string {
 
 // completeTool leaves the shell to offer files, for a probe's source, where no built-in tool fits.
 func completeTool(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	return startingWith(typed, strings.Split(toolNames(), ", ")), cobra.ShellCompDirectiveDefault
+	return startingWith(typed, strings.Split(cli.ToolNames(), ", ")), cobra.ShellCompDirectiveDefault
 }
 
 // completeTarget offers what the file on the command line holds, or every processor if there is none.

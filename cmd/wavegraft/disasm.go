@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/disasm"
 	"github.com/wavegraft/wavegraft/internal/inventory"
 )
@@ -25,17 +26,17 @@ func disasmCommand() *cobra.Command {
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			if options.Plain && options.Source {
-				return usageErrorf("--plain prints no comments, so it cannot go with --source")
+				return cli.UsageErrorf("--plain prints no comments, so it cannot go with --source")
 			}
 			switch index, err := chosenIndex(command, index); {
 			case err != nil:
 				return err
 			case editable && (options.Plain || options.Source):
-				return usageErrorf("--editable cannot go with --plain or --source")
+				return cli.UsageErrorf("--editable cannot go with --plain or --source")
 			case editable:
 				return reported(command, printEditable(command.OutOrStdout(), args[0], selector, index, options.Filter.String()))
 			case index >= 0:
-				return usageErrorf("--index goes with --editable")
+				return cli.UsageErrorf("--index goes with --editable")
 			}
 			return reported(command, disassemble(command, args[0], selector, options))
 		},

@@ -5,6 +5,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/doctor"
 	"github.com/wavegraft/wavegraft/internal/system"
 )
@@ -22,7 +23,7 @@ The exit status is 1 if 'wavegraft run' would not work.`,
 			if err := doctor.Write(command.OutOrStdout(), findings); err != nil || doctor.Healthy(findings) {
 				return err
 			}
-			return &exitError{status: statusFailed}
+			return &cli.ExitError{Status: cli.StatusFailed}
 		},
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/edit"
 	"github.com/wavegraft/wavegraft/internal/names"
 )
@@ -20,7 +21,7 @@ func chosenIndex(command *cobra.Command, index int) (int, error) {
 		return -1, nil
 	}
 	if index < 0 {
-		return 0, usageErrorf("--index counts from 0")
+		return 0, cli.UsageErrorf("--index counts from 0")
 	}
 	return index, nil
 }

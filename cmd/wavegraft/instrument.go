@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/wavegraft/wavegraft/internal/ahead"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/names"
 )
 
@@ -27,15 +28,15 @@ func instrumentCommand() *cobra.Command {
 			"  wavegraft instrument librocrand.so.1 --tool opcodes --target gfx90a --kernel philox -o new/librocrand.so.1",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) (err error) {
-			if options.Tools, err = toolsNamed(tools); err != nil {
+			if options.Tools, err = cli.ToolsNamed(tools); err != nil {
 				return err
 			}
-			tracer.Scalar = true // the run decides
+			cli.Tracer.Scalar = true // the run decides
 			return reported(command, instrument(command, args[0], out, options))
 		},
 	}
 	flags := command.Flags()
-	flags.StringArrayVar(&tools, "tool", nil, "insert `TOOL`, which may be repeated: "+toolNames())
+	flags.StringArrayVar(&tools, "tool", nil, "insert `TOOL`, which may be repeated: "+cli.ToolNames()+", or a file of probes")
 	flags.StringVarP(&out, "output", "o", "", "write the copy to `OUT`, which may be FILE itself")
 	flags.StringVar(&options.Target, "target", "", "only code for `TARGET`, such as gfx908 or gfx90a:xnack-")
 	flags.Var(&options.Filter, "kernel", "only kernels whose mangled or demangled name matches `REGEX`")

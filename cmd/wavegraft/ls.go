@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/target"
@@ -52,11 +53,11 @@ FILE may also be a file:// or memory:// code object URI.`,
 
 func (l *lister) run(command *cobra.Command, files []string) (err error) {
 	if len(files) == 0 && len(l.pids) == 0 {
-		return usageErrorf("name a file, or a process with --pid")
+		return cli.UsageErrorf("name a file, or a process with --pid")
 	}
 	if command.Flags().Changed("runs-on") {
 		if l.gpu, err = target.Parse(l.runsOn); err != nil {
-			return usageErrorf("--runs-on: %w", err)
+			return cli.UsageErrorf("--runs-on: %w", err)
 		}
 	}
 	l.kernels = l.kernels || command.Flags().Changed("kernel")
@@ -76,7 +77,7 @@ func (l *lister) run(command *cobra.Command, files []string) (err error) {
 	if err := l.printer.Close(); err != nil || l.status == 0 {
 		return err
 	}
-	return &exitError{status: l.status}
+	return &cli.ExitError{Status: l.status}
 }
 
 func (l *lister) listLibraries(program string) {
@@ -103,7 +104,7 @@ func (l *lister) list(f *container.File, err error, dependency bool) {
 	entries, err := inventory.Select(f, l.target)
 	if err != nil {
 		if warn(l.stderr, err); errors.Is(err, inventory.ErrUnknownTarget) {
-			l.status = statusUsage
+			l.status = cli.StatusUsage
 		}
 	}
 	if l.runsOn != "" {
@@ -129,7 +130,7 @@ func (l *lister) cover(f *container.File, dependency bool) (picked []*container.
 			fmt.Fprintln(l.stdout, names.Safe(c.String()))
 		}
 		if c.Lacks() {
-			l.status = max(l.status, statusFailed)
+			l.status = max(l.status, cli.StatusFailed)
 		}
 	}
 	return picked
@@ -139,6 +140,6 @@ func (l *lister) cover(f *container.File, dependency bool) (picked []*container.
 func (l *lister) fail(err error) {
 	if err != nil {
 		warn(l.stderr, err)
-		l.status = max(l.status, statusFailed)
+		l.status = max(l.status, cli.StatusFailed)
 	}
 }

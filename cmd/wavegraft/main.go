@@ -2,13 +2,13 @@
 package main
 
 import (
-	"errors"
-	"fmt"
 	"os"
 	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wavegraft/wavegraft/internal/cli"
 )
 
 // collectLessOften suits commands that make much garbage and keep a small, bounded part of it.
@@ -29,37 +29,15 @@ func version() string {
 
 func main() {
 	root := &cobra.Command{
-		Use:           "wavegraft",
-		Short:         "Look inside any AMD GPU program as it was shipped",
-		Example:       "  wavegraft run --tool blocks -- ./app",
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
+		Use:     "wavegraft",
+		Short:   "Look inside any AMD GPU program as it was shipped",
+		Example: "  wavegraft run --tool blocks -- ./app",
+		Version: version(),
 	}
 	addCommands(root)
 
-	// Whatever fails before a command starts is a mistake on the command line.
-	status := statusUsage
 	for _, command := range root.Commands() {
 		addCompletions(command)
-		run := command.RunE
-		command.RunE = func(command *cobra.Command, args []string) error {
-			status = statusFailed
-			return run(command, args)
-		}
 	}
-	command, err := root.ExecuteC()
-	if err == nil {
-		return
-	}
-	if exit, ok := errors.AsType[*exitError](err); ok {
-		status, err = exit.status, exit.cause
-	}
-	if err != nil {
-		fmt.Fprintln(os.Stderr, "wavegraft:", err)
-		if status == statusUsage {
-			fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
-		}
-	}
-	os.Exit(status)
+	os.Exit(cli.Execute(root))
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/internal/prefetch"
@@ -66,7 +67,7 @@ func prefetchCommand() *cobra.Command {
 
 func (o *prefetchOptions) run(command *cobra.Command, _ []string) error {
 	if _, err := target.Parse(o.GPU); o.GPU != "" && err != nil {
-		return usageErrorf("--objdump-mcpu: %w", err)
+		return cli.UsageErrorf("--objdump-mcpu: %w", err)
 	}
 	if !command.Flags().Changed("jobs") {
 		o.build.Jobs = runtime.NumCPU()
@@ -75,7 +76,7 @@ func (o *prefetchOptions) run(command *cobra.Command, _ []string) error {
 	case command.Flags().Changed("show"):
 		return reported(command, o.showPrefetches(command))
 	case len(o.assembly) == 0 && (o.build.Dir == "" || o.build.Target == "" || o.build.Jobs < 1):
-		return usageErrorf("--build-dir needs a folder, a --target, and --jobs of at least 1")
+		return cli.UsageErrorf("--build-dir needs a folder, a --target, and --jobs of at least 1")
 	case o.build.Dir != "" && !o.DryRun && !command.Flags().Changed("log-file"):
 		if _, err := os.Stat(o.build.Dir); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/inventory"
 )
 
@@ -36,7 +37,7 @@ func replaceCommand() *cobra.Command {
 				return err
 			}
 			if o.kernel == "" && strings.EqualFold(filepath.Ext(o.with), ".s") {
-				return usageErrorf("assembly needs --kernel, to say which kernel it replaces")
+				return cli.UsageErrorf("assembly needs --kernel, to say which kernel it replaces")
 			}
 			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/internal/owned"
 	"github.com/wavegraft/wavegraft/internal/report"
@@ -67,19 +68,19 @@ or one table into FILE.parquet. locations and csv print a memory trace.`,
 func (f *reportFlags) check(dirs []string) error {
 	switch {
 	case !slices.Contains(reportFormats, f.format):
-		return usageErrorf("there is no format %q: choose one of %s", f.format, strings.Join(reportFormats, ", "))
+		return cli.UsageErrorf("there is no format %q: choose one of %s", f.format, strings.Join(reportFormats, ", "))
 	case f.diff && len(dirs) != 2:
-		return usageErrorf("--diff takes two folders: before and after")
+		return cli.UsageErrorf("--diff takes two folders: before and after")
 	case f.diff && f.format != "text" && f.format != "json":
-		return usageErrorf("--diff writes text or json")
+		return cli.UsageErrorf("--diff writes text or json")
 	case f.Table != "" && (f.format != "parquet" || !slices.Contains(report.Tables(), f.Table)):
-		return usageErrorf("--table needs --format parquet, and one of %s", strings.Join(report.Tables(), ", "))
+		return cli.UsageErrorf("--table needs --format parquet, and one of %s", strings.Join(report.Tables(), ", "))
 	case f.gate && (!f.diff || !(f.failAbove >= 0)):
-		return usageErrorf("--fail-above needs --diff and a percentage of 0 or more")
+		return cli.UsageErrorf("--fail-above needs --diff and a percentage of 0 or more")
 	case f.chosen().Binary && f.toStdout() && term.IsTerminal(int(os.Stdout.Fd())):
-		return usageErrorf("%s is a binary format: name a file with -o", f.format)
+		return cli.UsageErrorf("%s is a binary format: name a file with -o", f.format)
 	case filepath.Base(f.output) == results.FileName || results.InFilesFolder(f.output):
-		return usageErrorf("-o %s would replace or mix with stored results: choose another name", f.output)
+		return cli.UsageErrorf("-o %s would replace or mix with stored results: choose another name", f.output)
 	}
 	return nil
 }

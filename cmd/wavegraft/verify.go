@@ -9,6 +9,7 @@ import (
 
 	"github.com/wavegraft/wavegraft/container"
 	"github.com/wavegraft/wavegraft/internal/audit"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/verify"
 )
@@ -45,7 +46,7 @@ func (v *verifier) run(command *cobra.Command, files []string) error {
 	var ignored []verify.Rule
 	for _, name := range v.ignore {
 		if !slices.Contains(verify.Rules(), verify.Rule(name)) {
-			return usageErrorf("--ignore: no rule %q; there are %v", name, verify.Rules())
+			return cli.UsageErrorf("--ignore: no rule %q; there are %v", name, verify.Rules())
 		}
 		ignored = append(ignored, verify.Rule(name))
 	}
@@ -65,7 +66,7 @@ func (v *verifier) run(command *cobra.Command, files []string) error {
 		fmt.Fprintln(command.ErrOrStderr(), v.report.Summary())
 	}
 	if err == nil && len(v.report.Findings) > 0 {
-		return &exitError{status: statusFailed}
+		return &cli.ExitError{Status: cli.StatusFailed}
 	}
 	return reported(command, err)
 }

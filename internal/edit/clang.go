@@ -2,7 +2,6 @@ package edit
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/hipcc"
 )
 
 // Source is edited assembly.
@@ -41,19 +41,8 @@ var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // findClang prefers a new one: the text is in LLVM 22's spelling, which older ones know only in part.
 func findClang() (string, error) {
-	const newest, oldest, likeROCms = 40, 14, 19
-	var candidates []string
-	for version := newest; version >= oldest; version-- {
-		if version == likeROCms {
-			rocm := cmp.Or(os.Getenv("ROCM_PATH"), "/opt/rocm")
-			candidates = append(candidates, "amdclang", filepath.Join(rocm, "llvm", "bin", "clang"))
-		}
-		candidates = append(candidates, fmt.Sprint("clang-", version))
-	}
-	for _, name := range append(candidates, "clang") {
-		if path, err := exec.LookPath(name); err == nil {
-			return path, nil
-		}
+	if path, ok := hipcc.NewestClang(); ok {
+		return path, nil
 	}
 	return "", errors.New("clang is needed to assemble, and none was found: install one, or name it with --clang")
 }

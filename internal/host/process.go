@@ -232,7 +232,9 @@ func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) 
 		return route{}, agent.Verdict{}
 	}
 	route, verdict, err := p.instrument(r, t)
-	if err != nil && !errors.Is(err, agent.ErrGone) {
+	if errors.As(err, new(tool.UnusableError)) {
+		p.tools.Stop(err)
+	} else if err != nil && !errors.Is(err, agent.ErrGone) {
 		p.skip(t.kernel.Name, err)
 	}
 	verdict.Standing = settled && unasked

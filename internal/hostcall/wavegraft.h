@@ -105,7 +105,11 @@ struct access {
 // Whether wavegraft runs the program. Only code that is compiled into a program need ask.
 WAVEGRAFT_INLINE bool observed() { return detail::tagged_context() >> 48 == detail::context_tag; }
 
+#if __has_builtin(__builtin_amdgcn_wavefrontsize)
 WAVEGRAFT_INLINE u32 wave_size() { return __builtin_amdgcn_wavefrontsize(); }
+#else
+WAVEGRAFT_INLINE u32 wave_size() { return __AMDGCN_WAVEFRONT_SIZE; }
+#endif
 WAVEGRAFT_INLINE u32 lane_id() {
   u32 low = __builtin_amdgcn_mbcnt_lo(~0u, 0);
   return wave_size() == 32 ? low : __builtin_amdgcn_mbcnt_hi(~0u, low);
@@ -382,7 +386,9 @@ template <class T> struct described {
                 "a probe's parameters and result are numbers, pointers, or plain structs of 4 or 8 bytes");
   static constexpr parameter value = {source::plain, sizeof(T), 0};
 };
-template <source S, class T, u32 I> struct described<given<S, T, I>> { static constexpr parameter value = {S, described<T>::value.bytes, I}; };
+template <source S, class T, u32 I> struct described<given<S, T, I>> {
+  static constexpr parameter value = {S, described<T>::value.bytes ? sizeof(given<S, T, I>) : 0, I};
+};
 template <> struct described<access> { static constexpr parameter value = {source::access, 4, 0}; };
 template <> struct described<void> { static constexpr parameter value = {}; };
 
@@ -405,6 +411,7 @@ template <class Result, class... Parameters> struct signature<Result(Parameters.
 // its descriptor tells the probe's stack, and its call leads to all the code that the probe may run.
 #define WAVEGRAFT_DEFINE(Result, site, name, ...)                                                                      \
   namespace wavegraft { namespace probes { struct name { using result = Result; static constexpr u32 id = __COUNTER__; }; } } \
+  static_assert(::wavegraft::detail::described<Result>::value.bytes <= 8, "");                                         \
   extern "C" {                                                                                                         \
   __device__ __attribute__((noinline, used, weak, visibility("hidden"))) Result wavegraft_probe_##name(__VA_ARGS__);   \
   __device__ __attribute__((used)) ::wavegraft::detail::about wavegraft_about_##name =                                 \
