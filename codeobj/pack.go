@@ -73,6 +73,9 @@ func (o *Object) packKernel(k *GraftKernel) string {
 	}
 	m.KernargAlign = max(m.KernargAlign, 4)
 	m.LDS, m.Scratch = int(k.Descriptor.LDSSize), int(k.Descriptor.ScratchSize)
+	if old := o.Kernel(k.Name); old != nil && old.HasMetadata && old.Metadata.raw == m.raw {
+		return packChanges(kernelKeys, &m, &old.Metadata, entriesOf(m.raw)) // it has been read before
+	}
 	return packMap(kernelKeys, &m, m.raw)
 }
 
@@ -84,10 +87,21 @@ func packMap[T any](keys schema[T], value *T, readFrom string) string {
 	if readFrom != "" {
 		unpackMap(newUnpacker(readFrom), keys, &before, entries)
 	}
+	return packChanges(keys, value, &before, entries)
+}
+
+func entriesOf(packed string) rawMap {
+	entries, r := make(rawMap, len(kernelKeys)), newUnpacker(packed)
+	r.eachKey(func(name string) { entries[name] = r.skip() })
+	return entries
+}
+
+// packChanges encodes value, given the entries that before was read from.
+func packChanges[T any](keys schema[T], value, before *T, entries rawMap) string {
 	for name, k := range keys {
 		field := k.field(value)
 		switch _, present := entries[name]; {
-		case present && sameField(field, k.field(&before)):
+		case present && sameField(field, k.field(before)):
 		case !k.required && reflect.ValueOf(field).Elem().IsZero():
 			delete(entries, name)
 		default:

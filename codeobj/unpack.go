@@ -51,6 +51,12 @@ func (r *unpacker) length(n int, err error) int {
 }
 
 func (r *unpacker) string() string {
+	if rest := r.document[r.offset():]; rest != "" && msgpcode.IsFixedString(rest[0]) { // as nearly all are
+		if end := 1 + int(rest[0]&msgpcode.FixedStrMask); end <= len(rest) {
+			r.source.Reset(rest[end:])
+			return rest[1:end]
+		}
+	}
 	n, start := r.length(r.decoder.DecodeBytesLen()), r.offset()
 	_, err := r.source.Seek(int64(n), io.SeekCurrent)
 	r.fail(err)

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"sync"
 
+	"github.com/wavegraft/wavegraft/internal/atomicfile"
 	"github.com/wavegraft/wavegraft/target"
 )
 
@@ -42,20 +43,12 @@ func (f *File) Edit(path string) (*Edit, error) {
 	}
 	ed := &Edit{file: f, path: path, changes: make(map[*Entry]region)}
 	var err error
-	if ed.spool, err = ed.temporary(); err != nil {
-		return nil, err
+	if ed.spool, err = os.CreateTemp(filepath.Dir(path), ".wavegraft-*"); err != nil {
+		return nil, fmt.Errorf("cannot write %s: %w", path, errors.Unwrap(err))
 	}
 	// Where an open file can lose its name, nothing is left even if the process is killed.
 	_ = os.Remove(ed.spool.Name())
 	return ed, nil
-}
-
-func (ed *Edit) temporary() (*os.File, error) {
-	file, err := os.CreateTemp(filepath.Dir(ed.path), ".wavegraft-*")
-	if err != nil {
-		return nil, fmt.Errorf("cannot write %s: %w", ed.path, errors.Unwrap(err))
-	}
-	return file, nil
 }
 
 // Replace puts code, of any size, in the place of one of the file's entries. The code must suit the
@@ -135,18 +128,9 @@ func (ed *Edit) Save(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w", ed.file.Name, err)
 	}
-	// renameio, which would do this, does not build for Windows.
-	out, err := ed.temporary()
-	if err != nil {
-		return err
-	}
-	defer os.Remove(out.Name())
-	if err = data.place(ctx, out, 0); err == nil {
-		err = errors.Join(out.Truncate(data.size), out.Chmod(ed.file.mode|0o200), out.Sync())
-	}
-	if err = errors.Join(err, out.Close()); err == nil {
-		err = os.Rename(out.Name(), ed.path)
-	}
+	err = atomicfile.Write(ed.path, func(out *os.File) error {
+		return errors.Join(data.save(ctx, out), out.Chmod(ed.file.mode|0o200))
+	})
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", ed.path, err)
 	}

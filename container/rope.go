@@ -2,7 +2,6 @@ package container
 
 import (
 	"cmp"
-	"context"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -38,7 +37,7 @@ func (r *rope) ReadAt(p []byte, offset int64) (int, error) {
 	if offset+int64(len(p)) > r.size {
 		return 0, io.EOF
 	}
-	clear(p)
+	var filled int64
 	i := sort.Search(len(r.pieces), func(i int) bool { return r.pieces[i].offset+r.pieces[i].data.size > offset })
 	for _, next := range r.pieces[i:] {
 		skip := max(next.offset-offset, 0)
@@ -49,26 +48,11 @@ func (r *rope) ReadAt(p []byte, offset int64) (int, error) {
 		if err := data.fill(p[skip : skip+data.size]); err != nil {
 			return 0, err
 		}
+		clear(p[filled:skip])
+		filled = skip + data.size
 	}
+	clear(p[filled:])
 	return len(p), nil
-}
-
-// place writes r at an offset of a new file. What lies between a rope's pieces is left as a
-// hole, so the place that a section has left takes no disk space.
-func (r region) place(ctx context.Context, out io.WriterAt, offset int64) error {
-	joined, ok := r.source.(*rope)
-	if !ok {
-		_, err := r.writeTo(cancellable{ctx, io.NewOffsetWriter(out, offset)})
-		return err
-	}
-	for _, p := range joined.pieces {
-		if start := max(p.offset, r.start); start < r.end() {
-			if err := p.data.from(start-p.offset).first(r.end()-start).place(ctx, out, offset+start-r.start); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // padded returns data with zeros after it, up to size.

@@ -13,7 +13,7 @@ type decoder struct {
 	known [1 << knownBits]known
 }
 
-const knownBits = 13
+const knownBits = 11
 
 // known is an instruction of one or two words, under its key.
 type known struct {

@@ -36,18 +36,30 @@ type summary struct {
 // fill summarises a block, given a zero summary.
 func (s *summary) fill(block *Block) {
 	var buf [maxAccesses]isa.Access
-	for i := len(block.Insts) - 1; i >= 0; i-- {
+	for i := range block.Insts {
 		inst := &block.Insts[i].Inst
-		accesses := inst.Accesses(buf[:0])
-		for _, access := range accesses {
-			s.names.Add(access.Reg)
+		killed := s.kills // by earlier instructions
+		if file, indexed := indexedFile(inst.Op()); indexed {
+			var reached RegSet
+			reached.Add(file)
+			reached.Add(isa.M0)
+			reached.Subtract(&killed)
+			s.reads.Merge(&reached)
+			s.indexed = true
+		}
+		for _, access := range inst.Accesses(buf[:0]) {
 			if access.Reg.File == isa.Accumulator {
 				s.agprs = max(s.agprs, int(access.Reg.Index+access.Reg.Count))
-			} else if kills(inst, access) {
-				s.kills.Add(access.Reg)
+			}
+			for slot, end := slots(access.Reg); slot < end; slot++ {
+				word, bit := slot>>6, uint64(1)<<(slot&63)
+				if s.names[word] |= bit; access.Read {
+					s.reads[word] |= bit &^ killed[word]
+				} else if kills(inst, access) {
+					s.kills[word] |= bit
+				}
 			}
 		}
-		s.indexed = s.reads.stepBack(inst, accesses) || s.indexed
 	}
 	if s.indexed {
 		s.names.Add(isa.M0)
@@ -55,8 +67,8 @@ func (s *summary) fill(block *Block) {
 }
 
 // stepBack turns the registers that are live behind an instruction into those live in
-// front of it, and reports whether it reaches registers through M0.
-func (s *RegSet) stepBack(inst *isa.Inst, accesses []isa.Access) bool {
+// front of it.
+func (s *RegSet) stepBack(inst *isa.Inst, accesses []isa.Access) {
 	for _, access := range accesses {
 		if kills(inst, access) {
 			s.Remove(access.Reg)
@@ -67,12 +79,10 @@ func (s *RegSet) stepBack(inst *isa.Inst, accesses []isa.Access) bool {
 			s.Add(access.Reg)
 		}
 	}
-	file, indexed := indexedFile(inst.Op())
-	if indexed {
+	if file, indexed := indexedFile(inst.Op()); indexed {
 		s.Add(file)
 		s.Add(isa.M0)
 	}
-	return indexed
 }
 
 // kills reports whether an access ends the life of a value. A write never does that to a

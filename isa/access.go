@@ -17,20 +17,27 @@ func (in Inst) Accesses(buf []Access) []Access {
 		return in.irregularAccesses(buf)
 	}
 	start := len(buf)
-	for _, p := range e.operands {
+	for i := range e.plain {
+		p := &e.plain[i]
 		switch r, _ := p.table.lookUp(&in.words, p.pos); {
 		case r.File == Special || r.Index == Null.Index && r.File == Scalar:
 			return in.irregularAccesses(buf[:start])
 		case r.File != 0:
-			buf = append(buf, Access{})
-			a := &buf[len(buf)-1] // filled in place, which spares a stalled copy
-			a.Reg, a.Role, a.Read, a.Write = r, p.role, p.is(reads), p.is(writes)
+			buf = append(buf, p.access)
+			buf[len(buf)-1].Reg = r // filled in place, which spares a stalled copy
 		}
 	}
 	for i := range e.implicit { //nolint:staticcheck // for one or two, this beats a call of memmove
 		buf = append(buf, e.implicit[i])
 	}
 	return buf
+}
+
+// plainOperand is what Accesses needs of a part, laid close together.
+type plainOperand struct {
+	table  *registerTable
+	access Access // but for its register
+	pos    uint8
 }
 
 func (l *layout) hasIrregularAccesses() bool {

@@ -29,6 +29,8 @@ type Set struct {
 type entry struct {
 	*layout
 	op       Op
+	encoding Encoding // the layout's, and so is class: both are asked for at every turn
+	class    Class
 	bits     uint64
 	spelling string
 	fallback bool // one of the halfRows
@@ -40,6 +42,7 @@ type layout struct {
 	set       *Set
 	all       []part
 	operands  []*part
+	plain     []plainOperand // the same, unless irregular
 	implicit  []Access
 	irregular bool    // the fields have a say in what is accessed
 	checked   []*part // those of which some values are invalid, or call for a literal
@@ -86,7 +89,7 @@ func newSet(p *target.Processor, v *variant) *Set {
 		if layouts[r.form] == nil {
 			layouts[r.form] = s.newLayout(&forms[r.form], tables)
 		}
-		e := &entry{layouts[r.form], r.op, r.bits, r.spelling, r.in&v.rows == 0}
+		e := &entry{layouts[r.form], r.op, forms[r.form].encoding, forms[r.form].class, r.bits, r.spelling, r.in&v.rows == 0}
 		if e.half != 0 {
 			s.dualEntries[e.half-1][dualOpcode(int(e.half-1), e.bits)] = e
 			continue
@@ -143,7 +146,11 @@ func (s *Set) newLayout(f *form, tables registerTables) *layout {
 		}
 	}
 	l.implicit = s.appendUses(nil, f.reads, f.writes)
-	l.irregular = l.hasIrregularAccesses()
+	if l.irregular = l.hasIrregularAccesses(); !l.irregular {
+		for _, p := range l.operands {
+			l.plain = append(l.plain, plainOperand{p.table, Access{Role: p.role, Read: p.is(reads), Write: p.is(writes)}, p.pos})
+		}
+	}
 	return l
 }
 

@@ -84,8 +84,9 @@ func (b *Builder) fail(err error) {
 func (b *Builder) Set() *isa.Set { return b.set }
 
 // Emit adds an instruction, as isa.Set.Build makes it.
-func (b *Builder) Emit(op isa.Op, args ...isa.Arg) {
-	inst, err := b.set.Build(op, args...)
+func (b *Builder) Emit(op isa.Op, args ...isa.Arg) { b.addBuilt(b.set.Build(op, args...)) }
+
+func (b *Builder) addBuilt(inst isa.Inst, err error) {
 	if err != nil {
 		b.fail(err)
 	} else if b.state.Indexing && inst.Is(isa.VALU) {
@@ -112,18 +113,9 @@ var sources = [...]isa.Role{isa.Src0, isa.Src1, isa.Src2}
 
 // Op adds an arithmetic instruction. One with no result, such as a scalar compare, takes the zero Reg.
 func (b *Builder) Op(op isa.Op, result isa.Reg, operands ...isa.Operand) {
-	var buf [1 + len(sources)]isa.Arg
-	args := buf[:0]
-	switch result.File {
-	case isa.Scalar:
-		args = append(args, isa.SDst.Is(result.Operand()))
-	case isa.Vector, isa.Accumulator:
-		args = append(args, isa.VDst.Is(result.Operand()))
-	}
-	for i, operand := range operands {
-		args = append(args, sources[i].Is(operand))
-	}
-	b.Emit(op, args...)
+	request := opRequest{set: b.set, op: op, result: result}
+	copy(request.operands[:len(operands)], operands)
+	b.addBuilt(b.buffers.built.get(&request))
 }
 
 // Mask returns the part of a register pair that holds a lane mask.

@@ -113,8 +113,11 @@ func (b *Builder) Add(counter Counter, amount isa.Operand) {
 	b.pinned = outer
 }
 
+// memoryVGPRs hold the amount and the offset of an addition in memory.
+const memoryVGPRs = 3
+
 func (b *Builder) addInMemory(slot int, low, high isa.Operand) {
-	b.Borrow(Need{Pairs: 2, VGPRs: 3, OneLane: true}, func(t Temps) {
+	b.Borrow(Need{Pairs: 2, VGPRs: memoryVGPRs, OneLane: true}, func(t Temps) {
 		base, value, offset := t.Pairs[1], isa.V(int(t.VGPRs.Index), 2), dword(t.VGPRs, 2)
 		b.inLanes(t.Pairs[0], 1, 0, func() {
 			b.getPC(base)

@@ -56,12 +56,18 @@ func layOutLeavingTemps(all []counter, from *pool, lanes int, scalar home) *coun
 	if !slices.ContainsFunc(result.all, func(c counter) bool { return !c.rare && (c.home == inLane || c.home == inMemory) }) {
 		return result
 	}
+	everyVGPR := from.vector.used+memoryVGPRs > from.vector.most
 	*from = untouched
 	const pairs = 4 // for EXEC, an address, and lane 0 of three VGPRs
 	var temps flow.RegSet
 	for range pairs {
 		if pair, ok := from.reserve(isa.Scalar, 2); ok {
 			temps.Add(pair)
+		}
+	}
+	if everyVGPR { // and saving those of a counter in memory would cost each site six instructions
+		if vgprs, ok := from.reserve(isa.Vector, memoryVGPRs); ok {
+			temps.Add(vgprs)
 		}
 	}
 	result = layOutWith(all, from, lanes, scalar)

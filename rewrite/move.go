@@ -60,6 +60,7 @@ type buffers struct {
 	nodes   []hazard.Node
 	itemOf  []int32
 	offsets []int
+	built   built
 }
 
 var spareBuffers = sync.Pool{New: func() any { return &buffers{} }}

@@ -115,25 +115,32 @@ func (p *pool) giveUpWave() bool {
 // launches as many as the original's occupancy lets it, and any fewer resident would hang.
 func (p *Plan) synchronisesGrid() bool {
 	return slices.ContainsFunc(p.Kernel.Metadata.Args, func(arg codeobj.Arg) bool { return arg.Kind == "hidden_multigrid_sync_arg" }) ||
-		p.hasInst(func(inst flow.Inst) bool { return inst.Is(isa.GWS) })
+		p.hasInst(func(inst *flow.Inst) bool { return inst.Is(isa.GWS) })
 }
 
 // execHiIsFree reports whether the waves have 32 lanes, and the code leaves at zero the half of EXEC that those ignore.
 func (p *Plan) execHiIsFree() bool {
-	return p.Graph.Set.Lanes() == 32 && !p.hasInst(func(inst flow.Inst) bool {
+	return p.Graph.Set.Lanes() == 32 && !p.hasInst(func(inst *flow.Inst) bool {
 		return slices.ContainsFunc(inst.Accesses(nil), func(a isa.Access) bool { return a.Write && a.Role != isa.Implicit && a.Reg.Overlaps(isa.ExecHi) })
 	})
 }
 
 // writes reports whether any instruction changes r.
 func (p *Plan) writes(r isa.Reg) bool {
-	return p.hasInst(func(inst flow.Inst) bool {
+	return p.hasInst(func(inst *flow.Inst) bool {
 		return slices.ContainsFunc(inst.Accesses(nil), func(a isa.Access) bool { return a.Write && a.Reg.Overlaps(r) })
 	})
 }
 
-func (p *Plan) hasInst(is func(flow.Inst) bool) bool {
-	return slices.ContainsFunc(p.Graph.Blocks, func(block *flow.Block) bool { return slices.ContainsFunc(block.Insts, is) })
+func (p *Plan) hasInst(is func(*flow.Inst) bool) bool {
+	for _, block := range p.Graph.Blocks {
+		for i := range block.Insts {
+			if is(&block.Insts[i]) {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func hasDynamicStack(kernel *codeobj.Kernel) bool {

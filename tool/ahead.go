@@ -23,10 +23,10 @@ const (
 )
 
 type note struct {
-	Version   int                           `msgpack:"version"`
-	Tools     []string                      `msgpack:"tools"`
-	Kernels   map[string]msgpack.RawMessage `msgpack:"kernels"`             // a legend each
-	Libraries [][]byte                      `msgpack:"libraries,omitempty"` // code objects that inserted code calls
+	Version   int          `msgpack:"version"`
+	Tools     []string     `msgpack:"tools"`
+	Kernels   packedByName `msgpack:"kernels"`             // a legend each
+	Libraries [][]byte     `msgpack:"libraries,omitempty"` // code objects that inserted code calls
 }
 
 // ErrInstrumented means that a code object has been through Instrument before.
@@ -103,7 +103,7 @@ func Instrument(obj *codeobj.Object, selected func(*codeobj.Kernel) bool, tools 
 }
 
 func writeNote(kernels []*rewrite.Moved, legends map[string]*legend, totals []uint64, tools []Tool) (codeobj.Note, error) {
-	n := note{Version: 1, Kernels: map[string]msgpack.RawMessage{}}
+	n := note{Version: 1, Kernels: packedByName{}}
 	for _, t := range tools {
 		n.Tools = append(n.Tools, t.Name())
 	}
@@ -165,15 +165,6 @@ func (n *note) members(l *legend, known []Tool) (members []Member, err error) {
 		members = append(members, m)
 	}
 	return members, nil
-}
-
-// pack gives the same bytes for the same value.
-func pack(value any) ([]byte, error) {
-	var out bytes.Buffer
-	encoder := msgpack.NewEncoder(&out).SetSortMapKeys(true)
-	encoder.UseCompactInts(true)
-	err := encoder.Encode(value)
-	return out.Bytes(), err
 }
 
 // Recorded returns a kernel that Instrument rewrote, or nil if it is not one. The tools that

@@ -22,8 +22,8 @@ type legend struct {
 	StackLimit int           `msgpack:"stack_limit"`
 	Cost       [4][2]int     `msgpack:"cost"` // VGPRs, SGPRs, scratch and occupancy, before and after
 	Functions  []string      `msgpack:"functions"`
-	Blocks     []int         `msgpack:"blocks"` // address, instructions and function of each
-	Edges      []int         `msgpack:"edges"`  // from, to and slot of each; the blocks come first
+	Blocks     numbers       `msgpack:"blocks"` // address, instructions and function of each
+	Edges      numbers       `msgpack:"edges"`  // from, to and slot of each; the blocks come first
 	Tallies    []tallyEntry  `msgpack:"tallies"`
 	Rows       []totalsEntry `msgpack:"rows,omitempty"`
 	// Context is set if dispatches must bring one. Shares then has an entry for each tool.

@@ -3,6 +3,7 @@
 package rewriting
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
 
@@ -181,5 +182,19 @@ func TestHardProgramsUnderStress(t *testing.T) {
 				sweep(t, "spill", path, "", upTo(1000), stress.Tool{Spill: true})
 			}
 		})
+	}
+}
+
+func TestInstrumentingGivesTheSameBytesEachTime(t *testing.T) {
+	original := object(t, entries(t, testkit.ProgramNamed(t, "function_pointers").Build(t, testkit.Plain)[0], "")[0])
+	var images [2][]byte
+	for i := range images {
+		var err error
+		if images[i], _, err = tool.Instrument(original, func(*codeobj.Kernel) bool { return true }, blocks.Tool{}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	if !bytes.Equal(images[0], images[1]) {
+		t.Error("two runs differ")
 	}
 }

@@ -1,0 +1,7 @@
+//go:build !linux
+
+package container
+
+import "os"
+
+func bypassCache(*os.File) {}
