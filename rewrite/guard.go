@@ -129,6 +129,12 @@ func (a Access) Plain() (address isa.Reg, offset int, ok bool) {
 	return operands[0], int(a.offset), ok
 }
 
+// LastDword returns the last four bytes of an access as one of their own, which the hardware may drop alone.
+func (a Access) LastDword() Access {
+	a.offset, a.Bytes = a.offset+int64(a.Bytes-4), 4
+	return a
+}
+
 // Fixed returns the address of a Shared or Scratch access that no register has a part in.
 func (a Access) Fixed() (address int, ok bool) {
 	return int(a.offset), len(a.Operands()) == 0 && a.operand(isa.SOffset).Kind == isa.None

@@ -44,8 +44,10 @@ func nearest(address uint64, ordered, others []tool.Allocation) (found *tool.All
 	return found
 }
 
+// kind takes an access for a use after free only if that alone can have made it bad, since the
+// program may free an allocation before the record of an overrun arrives.
 func (a *badAccess) kind() string {
-	if a.nearest != nil && a.nearest.Freed && distance(a.address, a.nearest) == 0 {
+	if n := a.nearest; n != nil && n.Freed && distance(a.address, n) == 0 && distance(a.address+uint64(traitChecked.of(a.traits))-1, n) == 0 {
 		return useAfterFree
 	}
 	return outOfBounds
@@ -108,11 +110,13 @@ func (a *badAccess) relate(first *results.BadAccess, offset int64, size uint64) 
 	switch end := uint64(offset) + uint64(traitBytes.of(a.traits)); {
 	case offset < 0:
 		return bytes(uint64(-offset)) + " before"
+	case offset == 0 && end <= size:
+		return "at the start of"
 	case uint64(offset) == size:
 		return "just past the end of"
 	case uint64(offset) > size:
 		return bytes(uint64(offset)-size) + " past the end of"
-	case end > size:
+	case end > size && a.kind() == outOfBounds:
 		return "running " + bytes(end-size) + " over the end of"
 	}
 	return bytes(uint64(offset)) + " into"
@@ -135,13 +139,13 @@ func (a *badAccess) inGlobalMemory(first *results.BadAccess) string {
 	first.Allocation = n.ID
 	relation := a.relate(first, int64(a.address-n.Address), n.Size)
 	if distance(a.address, n) > max(farAway, n.Size) {
-		return fmt.Sprintf("%s, which is in no allocation (%s the nearest)", at, relation)
+		return fmt.Sprintf("%s, which is in no allocation and %#x bytes from the nearest", at, distance(a.address, n))
 	}
 	memory := "device"
 	if n.Host {
 		memory = "host"
 	}
-	if n.Freed {
+	if a.kind() == useAfterFree {
 		memory = "freed " + memory
 	}
 	return fmt.Sprintf("%s, %s a %s allocation of %s at %#x%s", at, relation, memory, bytes(n.Size), n.Address, a.argumentTo(n))

@@ -34,7 +34,7 @@ func (t *Tool) Receive(d *tool.Dispatch, r tool.Record) {
 	if t.mishaps[d.Kernel][counter] == nil {
 		t.mishaps[d.Kernel][counter] = &mishap{}
 	}
-	m, younger := t.mishaps[d.Kernel][counter], v.space.youngerThan(v.stop)
+	m, younger := t.mishaps[d.Kernel][counter], v.space.youngerThan(v.table)
 	for lanes := binary.LittleEndian.Uint64(r.Data[recordLanes:]); lanes != 0; lanes &= lanes - 1 {
 		a := badAccess{view: v, dispatch: d, traits: traits(word(recordTraits)), wave: r.Wave, lane: bits.TrailingZeros64(lanes)}
 		a.address = binary.LittleEndian.Uint64(r.Data[recordAddresses+pointerSize*a.lane:])

@@ -11,6 +11,7 @@ import (
 // A span is a start and an end, each of 64 bits. The GPU compares them as signed numbers, so that
 // the empty span of zeros stays empty when an access's size is taken from its end.
 const (
+	dwordSize   = 4
 	pointerSize = 8
 	spanSize    = 2 * pointerSize
 )

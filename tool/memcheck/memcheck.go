@@ -47,8 +47,8 @@ func (*Tool) HoldBack() uint64 { return 256 << 20 }
 func (t *Tool) Allocated(p tool.Process, a tool.Allocation) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if s := t.spaces[p]; s != nil && s.running > 0 {
-		if err := s.push(a); err != nil {
+	if s := t.spaces[p]; s != nil {
+		if err := s.allocated(a); err != nil {
 			t.stop(err)
 		}
 	}
@@ -59,7 +59,7 @@ func (t *Tool) Freed(p tool.Process, a tool.Allocation) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if s := t.spaces[p]; s != nil {
-		s.withdraw(a)
+		s.freed(a)
 	}
 }
 
@@ -71,7 +71,6 @@ func (t *Tool) stop(err error) {
 type view struct {
 	space     *space
 	table     *table
-	stop      *node
 	header    shared
 	arguments []byte
 }
@@ -87,7 +86,7 @@ func (t *Tool) Dispatch(d *tool.Dispatch) bool {
 	v.space = t.spaces[d.Process]
 	var err error
 	if v.header, err = v.space.take(max(headerSlots+spanSize*slotCount(d.Kernel), cacheLine)); err == nil {
-		v.table, v.stop, err = v.space.acquire()
+		v.table, err = v.space.acquire()
 	}
 	if err != nil {
 		t.stop(err)
@@ -105,15 +104,29 @@ func (v *view) fillHeader(d *tool.Dispatch) {
 	binary.LittleEndian.PutUint64(header[headerTable:], v.table.address)
 	binary.LittleEndian.PutUint64(header[headerStep:], uint64(spanSize*v.table.entries()/2))
 	binary.LittleEndian.PutUint64(header[headerYoungest:], v.space.youngest.address)
-	binary.LittleEndian.PutUint64(header[headerOldest:], v.stop.address)
+	binary.LittleEndian.PutUint64(header[headerOldest:], v.table.stop.address)
 	var image span
 	for _, segment := range d.Object.Segments() {
 		image = span{d.LoadBase, max(image.end, d.LoadBase+segment.Address+segment.Size)}
 	}
 	image.put(header[headerOwnCode:])
+	younger := v.space.youngerThan(v.table)
 	for slot := range slotCount(d.Kernel) {
-		v.table.spanAt(v.argument(slot * pointerSize)).put(header[headerSlots+spanSize*slot:])
+		v.spanAt(v.argument(slot*pointerSize), younger).put(header[headerSlots+spanSize*slot:])
 	}
+}
+
+// spanAt returns the span that a pointer lies in or ends, or an empty one.
+func (v *view) spanAt(pointer uint64, younger []tool.Allocation) span {
+	for _, a := range younger {
+		if !a.Freed && pointer-a.Address <= a.Size {
+			return spanOf(a)
+		}
+	}
+	if i, found := v.table.find(pointer); found {
+		return v.table.spans[i]
+	}
+	return span{}
 }
 
 // argument returns 8 bytes of the dispatch's arguments, or 0 if there are none at offset.
@@ -129,7 +142,7 @@ func (t *Tool) Completed(d *tool.Dispatch) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if v, ok := d.State.(*view); ok {
-		v.space.release(v.table, v.stop)
+		v.space.release(v.table)
 		v.space.give(v.header)
 	}
 }

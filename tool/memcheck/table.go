@@ -7,8 +7,6 @@ import (
 	"math/bits"
 	"slices"
 	"sort"
-	"sync/atomic"
-	"unsafe"
 
 	"github.com/wavegraft/wavegraft/tool"
 )
@@ -21,124 +19,23 @@ func (s span) put(bytes []byte) {
 	binary.LittleEndian.PutUint64(bytes[pointerSize:], s.end)
 }
 
-// shared is memory that the GPU reads.
-type shared struct {
-	bytes   []byte
-	address uint64
-}
-
-// publish stores a word that a running kernel may read, after all that was stored before.
-func (s shared) publish(offset int, word uint64) {
-	atomic.StoreUint64((*uint64)(unsafe.Pointer(&s.bytes[offset])), word)
-}
-
-// table is a process's memory at one time. It never changes, so a dispatch may wait in its queue for
-// as long as it likes.
+// table is a process's memory at one time. It is only ever narrowed, when an allocation is freed,
+// so a dispatch may wait in its queue for as long as it likes.
 type table struct {
 	shared
-	changes     uint64
 	allocations []tool.Allocation
+	fixtures    []tool.Range
 	spans       []span
-	users       int // dispatches, and the space while it is the newest
+	stop        *node // the youngest that is not younger than the table
+	users       int   // dispatches, and the space while it is the newest
 }
 
-// node is an allocation in the list of those that are younger than some dispatch.
-type node struct {
-	shared
-	allocation tool.Allocation
-	stops      int // how many dispatches end their walk here
-}
+// entries returns the power of two that the GPU bisects.
+func (t *table) entries() int { return max(1<<bits.Len(uint(len(t.spans))), 2) }
 
-// space keeps one process's tables. The tool's lock guards it.
-type space struct {
-	process  tool.Process
-	unused   map[int][]shared // by size
-	newest   *table
-	youngest shared  // the word that points to the last of nodes
-	nodes    []*node // the oldest first, which is never walked; empty before the first dispatch
-	running  int
-}
+func (t *table) size() int { return spanSize * (t.entries() + 1) }
 
-// take returns memory whose size is the power of two at or above size, and whose contents are stale.
-func (s *space) take(size int) (shared, error) {
-	const chunk = 4096
-	size = 1 << bits.Len(uint(size-1))
-	if len(s.unused[size]) == 0 {
-		bytes, address, err := s.process.Share(max(size, chunk))
-		if err != nil {
-			return shared{}, err
-		}
-		for at := 0; at < len(bytes); at += size {
-			s.give(shared{bytes[at : at+size], address + uint64(at)})
-		}
-	}
-	free := s.unused[size]
-	s.unused[size] = free[:len(free)-1]
-	return free[len(free)-1], nil
-}
-
-func (s *space) give(memory shared) {
-	s.unused[len(memory.bytes)] = append(s.unused[len(memory.bytes)], memory)
-}
-
-// cacheLine keeps apart what one dispatch reads through the GPU's caches from what the host writes for another.
-const cacheLine = 256
-
-// acquire returns the table for now, and the node at which its list ends.
-func (s *space) acquire() (*table, *node, error) {
-	if len(s.nodes) == 0 {
-		var err error
-		if s.youngest, err = s.take(nodeSize); err == nil {
-			err = s.push(tool.Allocation{})
-		}
-		if err != nil {
-			return nil, nil, err
-		}
-	}
-	if s.newest == nil || s.newest.changes != s.process.Changes() {
-		t, err := s.build()
-		if err != nil {
-			return nil, nil, err
-		}
-		if s.newest != nil {
-			s.drop(s.newest)
-		}
-		s.newest = t
-	}
-	stop := s.nodes[len(s.nodes)-1]
-	s.newest.users++
-	stop.stops++
-	s.running++
-	return s.newest, stop, nil
-}
-
-func (s *space) release(t *table, stop *node) {
-	s.drop(t)
-	stop.stops--
-	s.running--
-	for len(s.nodes) > 1 && s.nodes[0].stops == 0 {
-		s.give(s.nodes[0].shared)
-		s.nodes = s.nodes[1:]
-	}
-}
-
-func (s *space) drop(t *table) {
-	if t.users--; t.users == 0 {
-		s.give(t.shared)
-	}
-}
-
-func (s *space) build() (*table, error) {
-	t := &table{changes: s.process.Changes(), allocations: s.process.Allocations(), users: 1}
-	if s.process.Pageable() {
-		t.spans = allBut(t.allocations)
-	} else {
-		t.spans = validSpans(t.allocations, s.process.Fixtures())
-	}
-	var err error
-	if t.shared, err = s.take(max(spanSize*(t.entries()+1), cacheLine)); err != nil {
-		return nil, err
-	}
+func (t *table) write() {
 	span{}.put(t.bytes)
 	for i := range t.entries() {
 		entry := span{start: math.MaxInt64}
@@ -147,19 +44,29 @@ func (s *space) build() (*table, error) {
 		}
 		entry.put(t.bytes[spanSize*(i+1):])
 	}
-	return t, nil
 }
 
-// entries returns the power of two that the GPU bisects.
-func (t *table) entries() int { return max(1<<bits.Len(uint(len(t.spans))), 2) }
-
-// spanAt returns the span that a pointer lies in or ends, or the empty one.
-func (t *table) spanAt(pointer uint64) span {
+// find returns the index of the span that a pointer lies in or ends.
+func (t *table) find(pointer uint64) (int, bool) {
 	i := sort.Search(len(t.spans), func(i int) bool { return t.spans[i].end >= pointer })
-	if i < len(t.spans) && t.spans[i].start <= pointer {
-		return t.spans[i]
+	return i, i < len(t.spans) && t.spans[i].start <= pointer
+}
+
+// withdraw empties the span of an allocation, and reports whether it had one to itself.
+func (t *table) withdraw(a tool.Allocation) bool {
+	i, found := t.find(a.Address)
+	if !found || t.spans[i] != spanOf(a) || a.RedZone == 0 {
+		return false
 	}
-	return span{}
+	t.spans[i].end = t.spans[i].start
+	t.publish(spanSize*(i+1)+pointerSize, t.spans[i].end)
+	for j := sort.Search(len(t.allocations), func(j int) bool { return t.allocations[j].Address >= a.Address }); j < len(t.allocations); j++ {
+		if t.allocations[j].ID == a.ID {
+			t.allocations[j].Freed = true
+			break
+		}
+	}
+	return true
 }
 
 func spanOf(a tool.Allocation) span {
@@ -207,39 +114,4 @@ func allBut(allocations []tool.Allocation) (spans []span) {
 		from = max(from, bad.end)
 	}
 	return append(spans, span{from, userAddresses})
-}
-
-// push shows an allocation to the dispatches that are queued or running.
-func (s *space) push(a tool.Allocation) error {
-	memory, err := s.take(nodeSize)
-	if err != nil {
-		return err
-	}
-	spanOf(a).put(memory.bytes)
-	if len(s.nodes) > 0 {
-		binary.LittleEndian.PutUint64(memory.bytes[nodeNext:], s.nodes[len(s.nodes)-1].address)
-	}
-	s.nodes = append(s.nodes, &node{shared: memory, allocation: a})
-	s.youngest.publish(0, memory.address)
-	return nil
-}
-
-// withdraw empties the node of an allocation that was freed, if it has one.
-func (s *space) withdraw(a tool.Allocation) {
-	i, found := slices.BinarySearchFunc(s.nodes, a.ID, func(n *node, id uint64) int { return cmp.Compare(n.allocation.ID, id) })
-	if found {
-		s.nodes[i].allocation.Freed = true
-		s.nodes[i].publish(pointerSize, 0)
-	}
-}
-
-// youngerThan returns the allocations that a dispatch's list holds.
-func (s *space) youngerThan(stop *node) (younger []tool.Allocation) {
-	for _, n := range slices.Backward(s.nodes) {
-		if n == stop {
-			break
-		}
-		younger = append(younger, n.allocation)
-	}
-	return younger
 }

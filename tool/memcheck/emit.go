@@ -5,6 +5,24 @@ import (
 	"github.com/wavegraft/wavegraft/rewrite"
 )
 
+var (
+	none = isa.Reg{}
+	zero = isa.Const(0)
+)
+
+func number(n int) isa.Operand { return isa.Const(int64(n)) }
+
+// part returns n registers of a tuple, from position at.
+func part(r isa.Reg, at, n int) isa.Reg {
+	return isa.Reg{File: r.File, Index: r.Index + uint16(at), Count: uint16(n)}
+}
+
+func low(pair isa.Reg) isa.Reg  { return part(pair, 0, 1) }
+func high(pair isa.Reg) isa.Reg { return part(pair, 1, 1) }
+
+// halves returns the start and the end of a span.
+func halves(span isa.Reg) (start, end isa.Reg) { return part(span, 0, 2), part(span, 2, 2) }
+
 var scalarLoads = [...]isa.Op{1: isa.SLoadDword, 2: isa.SLoadDwordx2, 4: isa.SLoadDwordx4}
 
 func load(b *rewrite.Builder, into, base isa.Reg, offset int) {
