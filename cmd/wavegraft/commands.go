@@ -16,6 +16,8 @@ func addCommands(root *cobra.Command) {
 		runCommand(),
 		reportCommand(),
 		headerCommand(),
+		captureCommand(),
+		replayCommand(),
 		doctorCommand(),
 	)
 	group("Reading files",

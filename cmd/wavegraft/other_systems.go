@@ -8,8 +8,10 @@ import (
 	"github.com/spf13/cobra"
 )
 
-func runCommand() *cobra.Command    { return linuxOnly("run") }
-func doctorCommand() *cobra.Command { return linuxOnly("doctor") }
+func runCommand() *cobra.Command     { return linuxOnly("run") }
+func captureCommand() *cobra.Command { return linuxOnly("capture") }
+func replayCommand() *cobra.Command  { return linuxOnly("replay") }
+func doctorCommand() *cobra.Command  { return linuxOnly("doctor") }
 
 func gpuChoices() []string { return nil }
 

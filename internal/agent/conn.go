@@ -35,6 +35,9 @@ type Handler interface {
 	// Repeated reports a dispatch that a standing Verdict settled. The program does not wait, so
 	// no orders may be given.
 	Repeated(Queue, Packet)
+	// Paused comes twice for each held dispatch, in the queue's order, unless NotHeld takes the last one back.
+	Paused(Queue)
+	NotHeld(Queue)
 	// Timed gives the times of a queue's timed dispatches, in their order, on CLOCK_BOOTTIME. They are
 	// 0 if the runtime has none. The program does not wait here either.
 	Timed(q Queue, start, end time.Duration)
@@ -99,14 +102,18 @@ func (c *Conn) handle(handler Handler, event message) error {
 	case eventQueueDestroyed:
 		handler.QueueDestroyed(Queue(event.arg[0]))
 	case eventDispatch:
-		done.arg = handler.Dispatch(Queue(event.arg[0]), parsePacket(c.packet[:])).args()
+		done.arg = handler.Dispatch(Queue(event.arg[0]), ParsePacket(c.packet[:])).args()
 	case eventTimed:
 		handler.Timed(Queue(event.arg[0]), time.Duration(event.arg[1]), time.Duration(event.arg[2]))
 		return nil
 	case eventLeaving:
 		return nil
+	case eventPaused:
+		handler.Paused(Queue(event.arg[0]))
+	case eventNotHeld:
+		handler.NotHeld(Queue(event.arg[0]))
 	case eventRepeat:
-		handler.Repeated(Queue(event.arg[0]), parsePacket(c.packet[:]))
+		handler.Repeated(Queue(event.arg[0]), ParsePacket(c.packet[:]))
 		return nil
 	case eventAllocating, eventAllocated, eventFreeing, eventQuery, eventMapped, eventUnmapping, eventReachable:
 		if done.arg = handleMemory(handler, event); event.arg[4] == 0 {
@@ -182,6 +189,12 @@ func (c *Conn) order(what kind, payload []byte, args ...uint64) (message, error)
 func (c *Conn) Load(gpu GPU, image []byte) (module Module, delta uint64, err error) {
 	answer, err := c.order(orderLoad, image, uint64(gpu))
 	return Module(answer.arg[1]), answer.arg[2], err
+}
+
+// Run runs a dispatch packet on a queue that nothing else uses, and waits for its end.
+func (c *Conn) Run(gpu GPU, packet []byte) error {
+	_, err := c.order(orderRun, packet, uint64(gpu))
+	return err
 }
 
 // Unload frees a module, which the GPU must be done with.

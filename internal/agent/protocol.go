@@ -29,6 +29,8 @@ const (
 	eventMapped              // address, size, on the host, key
 	eventUnmapping           // key
 	eventReachable           // address, size
+	eventPaused              // queue, which waits before or after a held dispatch
+	eventNotHeld             // queue, whose last dispatch could not be held after all
 	orderDone                // for a dispatch: kernel, scratch size, collector, its group, flags, context
 	orderLoad                // GPU; the image → module, delta
 	orderUnload              // module
@@ -44,6 +46,7 @@ const (
 	orderFree                // address
 	orderCopy                // to, from, size
 	orderPeek                // address, size → the bytes
+	orderRun                 // GPU; a packet
 	result                   // status, then what the order yields
 )
 
@@ -102,7 +105,8 @@ type Packet struct {
 	Bytes       [packetSize]byte
 }
 
-func parsePacket(bytes []byte) Packet {
+// ParsePacket reads a dispatch packet.
+func ParsePacket(bytes []byte) Packet {
 	packet := Packet{
 		ScratchSize: order.Uint32(bytes[24:]), LDSSize: order.Uint32(bytes[28:]),
 		Kernel: order.Uint64(bytes[32:]), Arguments: order.Uint64(bytes[40:]), Bytes: [packetSize]byte(bytes),
@@ -144,6 +148,8 @@ type Verdict struct {
 	// Standing lets the agent treat the kernel's later dispatches on this queue the same way without
 	// waiting for an answer, until something is unloaded. They are still reported.
 	Standing bool
+	// Held stops the queue before and after the kernel, which runs as it is. Each pause is reported.
+	Held bool
 	// Timed asks for the GPU's timestamps, which Handler.Timed brings later.
 	Timed bool
 }
@@ -155,6 +161,9 @@ func (v Verdict) args() arguments {
 	}
 	if v.Timed {
 		args[4] |= 2
+	}
+	if v.Held {
+		args[4] |= 4
 	}
 	return args
 }

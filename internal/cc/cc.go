@@ -1,4 +1,4 @@
-// Package cc builds the small C libraries that wavegraft loads into a user's program.
+// Package cc builds the small pieces of C that must live in another process than wavegraft's.
 package cc
 
 import (
@@ -20,16 +20,25 @@ import (
 var ErrNoCompiler = errors.New("no C compiler")
 
 var (
-	compileFlags = []string{"-shared", "-fPIC", "-O2", "-std=gnu11", "-Wall", "-Wextra", "-pthread"}
 	// The HSA runtime closes the agent from HIP's destructor. If that unloaded anything, it would also unload
 	// a HIP that the program has closed but its threads kept in memory, beneath the destructor's feet.
-	linkFlags = []string{"-ldl", "-Wl,-z,nodelete"}
+	linkFlags    = []string{"-ldl", "-Wl,-z,nodelete"}
+	compileFlags = []string{"-fPIC", "-O2", "-std=gnu11", "-Wall", "-Wextra", "-pthread"}
 )
 
 // Library compiles every .c file in source, at any depth, into one shared library and returns its
 // path. The result is cached by content, and any number of processes may ask at once. The path
 // holds no space or colon, so it is safe in LD_PRELOAD and HSA_TOOLS_LIB.
 func Library(name string, source fs.FS) (string, error) {
+	return cached(name, source, "libwavegraft-%s-%s-%x.so", "-shared")
+}
+
+// Program is Library for an executable.
+func Program(name string, source fs.FS) (string, error) {
+	return cached(name, source, "wavegraft-%s-%s-%x", "-pie")
+}
+
+func cached(name string, source fs.FS, fileName, kind string) (string, error) {
 	units, digest, err := scan(source)
 	if err != nil {
 		return "", fmt.Errorf("reading the source of the %s: %w", name, err)
@@ -38,11 +47,11 @@ func Library(name string, source fs.FS) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	library := filepath.Join(dir, fmt.Sprintf("libwavegraft-%s-%s-%x.so", name, runtime.GOARCH, digest[:10]))
+	library := filepath.Join(dir, fmt.Sprintf(fileName, name, runtime.GOARCH, digest[:10]))
 	if info, err := os.Stat(library); err == nil && info.Size() > 0 {
 		return library, nil
 	}
-	if err := build(library, source, units); err != nil {
+	if err := build(library, source, append(units, kind)); err != nil {
 		return "", fmt.Errorf("building the %s: %w", name, err)
 	}
 	return library, nil
@@ -76,7 +85,7 @@ func scan(source fs.FS) (units []string, digest []byte, err error) {
 	return units, hash.Sum(nil), err
 }
 
-func build(library string, source fs.FS, units []string) error {
+func build(library string, source fs.FS, args []string) error {
 	compiler, err := Compiler()
 	if err != nil {
 		return err
@@ -90,12 +99,12 @@ func build(library string, source fs.FS, units []string) error {
 		return err
 	}
 	command := exec.Command(compiler, compileFlags...)
-	command.Args = append(append(append(command.Args, "-o", "out.so"), units...), linkFlags...)
+	command.Args = append(append(append(command.Args, "-o", "out"), args...), linkFlags...)
 	command.Dir = work
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("%s: %w (are the C library's headers installed? sudo apt install libc6-dev)\n%s", compiler, err, output)
 	}
-	return os.Rename(filepath.Join(work, "out.so"), library)
+	return os.Rename(filepath.Join(work, "out"), library)
 }
 
 // cacheDir returns the user's cache folder or, where that cannot serve (containers and batch jobs

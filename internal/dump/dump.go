@@ -25,8 +25,11 @@ const (
 // PointerSize is the size of an address, and of each offset in a file of links.
 const PointerSize = 8
 
-// maxArgs is far more than any runtime passes to a kernel.
-const maxArgs = 1 << 20
+// Both are far more than any runtime is given.
+const (
+	maxArgs = 1 << 20
+	maxCode = 4 << 30
+)
 
 // ErrTexture means that the launch needs texture or surface objects.
 var ErrTexture = errors.New("the launch uses texture or surface objects, which a dump cannot bring back")
@@ -48,6 +51,7 @@ type Dump struct {
 	Finished     bool     // the kernel ran to its end, so the dump holds a result
 
 	argsLine int // of the first line that needs the arguments
+	codeLine int
 }
 
 // Launch is the shape of a dispatch.
@@ -256,4 +260,13 @@ func (d *Dump) ReadLinks(r *Region) ([]uint64, error) {
 		next = links[i] + PointerSize
 	}
 	return links, nil
+}
+
+// ReadCode returns the code object of a captured dump.
+func (d *Dump) ReadCode() ([]byte, error) {
+	image, err := readLimited(d.Path(CodeFile), maxCode)
+	if err != nil {
+		return nil, d.errorAt(max(d.codeLine, 1), err)
+	}
+	return image, nil
 }

@@ -194,7 +194,7 @@ func kernelName(fields []string) string {
 func (p *parser) defineCaptured(l *line) bool {
 	switch l.keyword {
 	case "code":
-		p.CodeBase = l.address(true)
+		p.CodeBase, p.codeLine = l.address(true), l.number
 	case "globals":
 		p.defineRegion(l, true)
 	case "items":

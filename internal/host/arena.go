@@ -4,8 +4,6 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/wavegraft/wavegraft/internal/agent"
 )
 
 const (
@@ -31,7 +29,7 @@ type arena struct {
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // allocate returns size zeroed bytes.
-func (a *arena) allocate(conn *agent.Conn, size int) (slot, error) {
+func (a *arena) allocate(conn link, size int) (slot, error) {
 	if freed := a.freed[size]; len(freed) > 0 {
 		a.freed[size] = freed[:len(freed)-1]
 		return freed[len(freed)-1], nil
@@ -55,7 +53,7 @@ func (a *arena) free(s slot) {
 	a.freed[len(s.bytes)] = append(a.freed[len(s.bytes)], s)
 }
 
-func (a *arena) grow(conn *agent.Conn, size int) error {
+func (a *arena) grow(conn link, size int) error {
 	fd, err := unix.MemfdCreate("wavegraft-counts", unix.MFD_CLOEXEC)
 	if err != nil {
 		return os.NewSyscallError("memfd_create", err)

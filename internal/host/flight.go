@@ -57,7 +57,7 @@ func (p *process) dispatchFor(m tool.Member, l *request, kernel *codeobj.Kernel)
 		l.template = &tool.Dispatch{
 			Number: p.told.Add(1) - 1, Object: l.load.object, Kernel: kernel, CodeObject: l.load.code.id, LoadBase: l.load.delta,
 			Grid: l.packet.Grid, Group: l.packet.Group, LDSSize: l.packet.LDSSize, ScratchSize: l.packet.ScratchSize,
-			ArgumentAddress: l.packet.Arguments, Process: p, PID: p.conn.PID, GPU: l.queue.gpuNumber, Queue: l.queue.number,
+			ArgumentAddress: l.packet.Arguments, Process: p, PID: p.pid, GPU: l.queue.gpuNumber, Queue: l.queue.number,
 			Arguments: sync.OnceValue(func() []byte {
 				if l.packet == nil { // the program no longer waits
 					return nil

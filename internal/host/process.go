@@ -18,13 +18,15 @@ import (
 // process is the state of one agent, and answers its events.
 type process struct {
 	*session
-	conn       *agent.Conn
+	conn       link
+	pid        int
 	queues     map[agent.Queue]*queue
 	pinned     map[agent.Executable][]uint64 // host variables
 	gpus       []agent.GPU                   // in the order of their first queues
 	queuesMade int
 	snapshots  arena
 	memory     memory
+	readers    []*reader
 	unreadable error // about the last code object that could not be parsed
 
 	// A fault is located from another goroutine. The process's own takes the lock to change these.
@@ -50,6 +52,7 @@ type queue struct {
 	untimed           []kept.Dispatch    // launched, and waiting for their timestamps
 	variables         map[int]tool.Range // of waves, by the tool's place
 	allocated         []uint64           // those and the smaller ones before, which a dispatch may still use
+	pauses            []pause
 }
 
 type verdictKey struct {
@@ -72,10 +75,11 @@ func (r route) count(packet *agent.Packet) {
 	}
 }
 
-func newProcess(s *session, conn *agent.Conn) *process {
+func newProcess(s *session, conn link, pid int) *process {
 	return &process{
 		session: s,
 		conn:    conn,
+		pid:     pid,
 		queues:  make(map[agent.Queue]*queue),
 		pinned:  make(map[agent.Executable][]uint64),
 	}
@@ -103,6 +107,10 @@ func (p *process) Loaded(l agent.Load, delta uint64) {
 		p.unreadable = err
 		return
 	}
+	p.loaded(l, object, delta)
+}
+
+func (p *process) loaded(l agent.Load, object *codeobj.Object, delta uint64) {
 	for _, t := range p.options.Tools {
 		if watcher, ok := t.(tool.LoadWatcher); ok {
 			p.tools.call(t, func() error { watcher.Loaded(object); return nil })
@@ -224,6 +232,9 @@ func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) 
 	taken, settled := p.take()
 	if !taken {
 		return route{}, agent.Verdict{Standing: settled}
+	}
+	if p.options.Holder != nil {
+		return route{}, p.hold(q, l, t.kernel, packet)
 	}
 	r := &request{queue: q, load: l, packet: packet}
 	defer func() { r.packet = nil }()

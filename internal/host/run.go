@@ -42,6 +42,7 @@ type Options struct {
 	// Of the dispatches that Kernels selects, the first Skip are not recorded, and then Count are; 0 is all.
 	Skip, Count uint64
 	Timeout     time.Duration // 0 is none
+	Holder      Holder        // may be nil
 
 	// RingSlots is a power of two, or 0 for DefaultRingSlots.
 	RingSlots int
@@ -98,27 +99,39 @@ func run(job *launch.Job, options *Options) (outcome Outcome, err error) {
 	if !options.choice.Virtual && (options.Stats != "" || options.AccessLog != "" || options.GPUs > 1 || options.Seed != 0 || options.NoHostAtomics) {
 		return outcome, errors.New("--stats, --access-log, --gpus, --seed and --no-host-atomics need a virtual GPU: name one, as in --gpu gfx908")
 	}
-	if len(options.Tools) > maxTools {
-		return outcome, fmt.Errorf("at most %d tools can run at once", maxTools)
-	}
 	if len(options.Tools) == 0 {
 		options.foreseen = options.foreseeTools(program)
 	}
-	s := newSession(options)
-	output, err := s.chooseOutput()
+	s, output, err := openSession(options)
 	if err != nil {
 		return outcome, err
 	}
 	defer output.release()
-	s.tools.folder, s.timeline = output.files, newTimeline(output)
 	exit, ran, err := s.observe(job, executable, output)
 	if !ran {
 		return outcome, err
 	}
-	outcome = Outcome{Exit: exit, Results: s.finish(), Advice: s.advice(program, exit.Status != 0)}
-	var storeErr error
-	outcome.Output, storeErr = output.finish(outcome.Results)
-	return outcome, errors.Join(err, s.tools.failure(), storeErr)
+	outcome, storeErr := s.store(output)
+	outcome.Exit, outcome.Advice = exit, s.advice(program, exit.Status != 0)
+	return outcome, errors.Join(err, storeErr)
+}
+
+// openSession returns a session and its folder, which must be released.
+func openSession(options *Options) (*session, *output, error) {
+	if len(options.Tools) > maxTools {
+		return nil, nil, fmt.Errorf("at most %d tools can run at once", maxTools)
+	}
+	s := newSession(options)
+	output, err := s.chooseOutput()
+	s.tools.folder, s.timeline = output.files, newTimeline(output)
+	return s, output, err
+}
+
+// store finishes the session. Its error is also that of a tool which stopped the run.
+func (s *session) store(output *output) (outcome Outcome, err error) {
+	outcome.Results = s.finish()
+	outcome.Output, err = output.finish(outcome.Results)
+	return outcome, errors.Join(s.tools.failure(), err)
 }
 
 // observe sets the agent and the GPU up, runs the program, and takes them down again.
@@ -213,7 +226,7 @@ func (s *session) awaitProcesses(ctx context.Context, job *launch.Job) bool {
 	running, idle := s.processes()
 	for _, p := range running {
 		if p.conn.Signal(0) {
-			s.say("the program has ended; waiting for its process %d, which uses the GPU", p.conn.PID)
+			s.say("the program has ended; waiting for its process %d, which uses the GPU", p.pid)
 		}
 	}
 	return job.Await(ctx, idle)

@@ -87,7 +87,7 @@ func (s *session) serve(listener *agent.Listener) {
 			if err != nil {
 				return
 			}
-			p := newProcess(s, conn)
+			p := newProcess(s, conn, conn.PID)
 			s.enter(p)
 			s.served.Go(func() {
 				if err := conn.Serve(p); err != nil {
@@ -105,7 +105,7 @@ func (s *session) enter(p *process) {
 		if len(s.live) == 0 {
 			s.idle = make(chan struct{})
 		}
-		s.live[p], s.byPID[p.conn.PID] = true, p
+		s.live[p], s.byPID[p.pid] = true, p
 	})
 }
 

@@ -21,10 +21,14 @@ type timeline struct {
 	file    *kept.Writer[kept.Dispatch]
 }
 
-func newTimeline(o *output) *timeline {
+func sinceBoot() time.Duration {
 	var up unix.Timespec
 	_ = unix.ClockGettime(unix.CLOCK_BOOTTIME, &up) // cannot fail for this clock
-	return &timeline{output: o, boot: time.Now().UnixNano() - up.Nano()}
+	return time.Duration(up.Nano())
+}
+
+func newTimeline(o *output) *timeline {
+	return &timeline{output: o, boot: time.Now().UnixNano() - int64(sinceBoot())}
 }
 
 // wants reports whether a dispatch is to be timed: it is, if it is recorded and the run leaves a folder.
@@ -64,7 +68,7 @@ func (p *process) launched(q *queue, r route, packet *agent.Packet) (timed bool)
 	}
 	kernel := r.tally.kernel
 	q.untimed = append(q.untimed, kept.Dispatch{
-		Kernel: kernel.Name, PID: p.conn.PID, GPU: q.gpuNumber, Queue: q.number, Grid: packet.Grid, Group: packet.Group,
+		Kernel: kernel.Name, PID: p.pid, GPU: q.gpuNumber, Queue: q.number, Grid: packet.Grid, Group: packet.Group,
 		Waves: packet.Waves(kernel.Descriptor.Lanes()), Instrumented: r.instance != nil, Start: time.Now().UnixNano(),
 	})
 	return true

@@ -82,3 +82,6 @@ func (f *Filter) String() string {
 
 // Type names the flag's value in help.
 func (f *Filter) Type() string { return "REGEX" }
+
+// Bare returns a demangled name without its parameters.
+func Bare(symbol string) string { return demangle.Filter(symbol, bounded, demangle.NoParams) }

@@ -24,6 +24,8 @@ enum kind {
   EVENT_MAPPED,
   EVENT_UNMAPPING,
   EVENT_REACHABLE,
+  EVENT_PAUSED,
+  EVENT_NOT_HELD,
   ORDER_DONE,
   ORDER_LOAD,
   ORDER_UNLOAD,
@@ -39,6 +41,7 @@ enum kind {
   ORDER_FREE,
   ORDER_COPY,
   ORDER_PEEK,
+  ORDER_RUN,
   RESULT,
 };
 
@@ -98,5 +101,16 @@ struct hsa_packet *time_packet(struct timers *, struct hsa_packet *);
 void harvest_timers(struct timers *, uint64_t queue, bool last);
 bool harvest_due(void);
 void destroy_timers(struct timers *);
+
+// holds.c. hold writes the packets that stop a queue before and after a dispatch, and returns their
+// end. It sets first if no earlier hold is pending there.
+struct holds;
+struct hsa_packet *hold(struct holds **, uint64_t queue, const struct hsa_packet *, struct hsa_packet *out, bool *first);
+// await_holds keeps the launching thread from running ahead, for as long as the GPU gets on without it.
+void await_holds(struct holds *);
+void free_holds(struct holds *);
+// run_alone runs a packet on a queue that nothing else uses, and waits. The caller holds the lock.
+hsa_status run_alone(hsa_handle gpu, struct hsa_packet);
+void forget_own_queues(void);
 
 #pragma GCC visibility pop

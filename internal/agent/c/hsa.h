@@ -43,6 +43,7 @@ enum {
   HSA_ACQUIRE_SYSTEM = 2 << 9,
   HSA_RELEASE_AGENT = 1 << 11,
   HSA_RELEASE_SYSTEM = 2 << 11,
+  HSA_BARRIER_DEPENDENCIES = 8, // their offset in the packet
 };
 
 // A dispatch packet. Every other kind has its header and completion signal in the same places.
@@ -88,13 +89,14 @@ struct hsa_tables {
   X(core, 72, queue_create, hsa_status,                                                                              \
     (hsa_handle, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, struct hsa_queue **))                       \
   X(core, 88, queue_destroy, hsa_status, (struct hsa_queue *))                                                       \
+  X(core, 200, queue_add_write_index, uint64_t, (struct hsa_queue *, uint64_t))                                      \
   X(core, 280, region_allocate, hsa_status, (hsa_handle, size_t, uint64_t *))                                        \
   X(core, 288, region_free, hsa_status, (uint64_t))                                                                  \
   X(core, 296, memory_copy, hsa_status, (uint64_t, uint64_t, size_t))                                                \
   X(core, 312, signal_create, hsa_status, (int64_t, uint32_t, const hsa_handle *, hsa_handle *))                     \
   X(core, 320, signal_destroy, hsa_status, (hsa_handle))                                                             \
   X(core, 336, signal_load, int64_t, (hsa_handle))                                                                   \
-  X(core, 344, signal_store, void, (hsa_handle, int64_t))                                                            \
+  X(core, 352, signal_store, void, (hsa_handle, int64_t))                                                            \
   X(core, 368, signal_wait, int64_t, (hsa_handle, int, int64_t, uint64_t, int))                                      \
   X(core, 688, executable_destroy, hsa_status, (hsa_handle))                                                         \
   X(core, 696, executable_load_code_object, hsa_status, (hsa_handle, hsa_handle, hsa_handle, const char *))          \

@@ -8,9 +8,10 @@ enum {
   MARKS_PER_RING = 16,
   MARKS_KEPT = 2 * MARKS_PER_RING,
   SPARE_SLOTS = 2,          // the runtime wants to keep these free
-  PACKETS_PER_DISPATCH = 3, // the kernel and its collector, or the kernel between two barriers
+  PACKETS_PER_DISPATCH = 5, // at most: the kernel between two pauses
   STANDING = 1,             // flags of a verdict
   TIMED = 2,
+  HELD = 4,
 };
 static const int64_t MARK_SIGNAL_START = INT64_MAX / 2;
 
@@ -18,7 +19,7 @@ static const int64_t MARK_SIGNAL_START = INT64_MAX / 2;
 struct verdict {
   uint64_t generation, original_kernel, original_scratch_size;
   uint64_t kernel, scratch_size, collector, collector_group, context; // no kernel: the packet passes as it is
-  bool timed;
+  bool timed, held;
 };
 
 struct queue {
@@ -26,6 +27,7 @@ struct queue {
   struct hsa_queue *handle;
   hsa_handle gpu;
   bool cooperative;
+  struct holds *holds;
   struct verdict verdicts[1 << VERDICT_BITS];
   struct timers timers;
 
@@ -55,7 +57,8 @@ static struct verdict decide(struct queue *queue, const struct hsa_packet *packe
   } else if (ask(&message, packet)) {
     const uint64_t *arg = message.arg;
     verdict = (struct verdict){
-        generation, packet->kernel, packet->scratch_size, arg[0], arg[1], arg[2], arg[3], arg[5], arg[4] & TIMED};
+        generation, packet->kernel, packet->scratch_size, arg[0], arg[1], arg[2], arg[3], arg[5], arg[4] & TIMED,
+        arg[4] & HELD};
     if (arg[4] & STANDING) *kept = verdict;
   }
   channel_unlock();
@@ -71,10 +74,12 @@ static struct hsa_packet *time_if(bool timed, struct queue *queue, struct hsa_pa
 }
 
 // rewrite writes the packets that stand for one of the program's, and returns their end.
-static struct hsa_packet *rewrite(struct queue *queue, const struct hsa_packet *packet, struct hsa_packet *out) {
+static struct hsa_packet *rewrite(struct queue *queue, const struct hsa_packet *packet, struct hsa_packet *out,
+                                  bool *waits) {
   out[0] = *packet;
   if ((packet->header & HSA_PACKET_TYPE) != HSA_PACKET_DISPATCH) return out + 1;
   struct verdict verdict = decide(queue, packet);
+  if (verdict.held) return hold(&queue->holds, (uintptr_t)queue, packet, out, waits);
   if (!verdict.kernel) return time_if(verdict.timed, queue, out);
 
   out[0].header |= HSA_PACKET_WAITS | (packet->header & HSA_RELEASE_SYSTEM ? 0 : HSA_RELEASE_AGENT);
@@ -115,7 +120,8 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
   (void)index;
   struct queue *queue = data;
   struct hsa_packet out[count * PACKETS_PER_DISPATCH + 1], *end = out;
-  for (uint64_t i = 0; i < count; i++) end = rewrite(queue, (const struct hsa_packet *)packets + i, end);
+  bool waits = false;
+  for (uint64_t i = 0; i < count; i++) end = rewrite(queue, (const struct hsa_packet *)packets + i, end, &waits);
 
   wait_for_room(queue, end - out + 1);
   queue->written += end - out;
@@ -124,6 +130,7 @@ static void on_packets(const void *packets, uint64_t count, uint64_t index, void
     queue->mark_index[++queue->marks_written % MARKS_KEPT] = queue->written++;
   }
   write(out, end - out); // once only: a second call crashes ROCm 5
+  if (waits) await_holds(queue->holds);
 }
 
 static struct hsa_queue *find_cooperative(hsa_handle gpu) {
@@ -180,6 +187,7 @@ static hsa_status queue_destroy(struct hsa_queue *handle) {
     report((struct message){.kind = EVENT_QUEUE_DESTROYED, .arg = {(uintptr_t)queue}}, NULL);
     real.signal_destroy(queue->signal);
     destroy_timers(&queue->timers);
+    free_holds(queue->holds);
     free(queue);
   }
   return status;
@@ -194,6 +202,7 @@ void leave_queues(void) {
 
 void hook_queues(struct hsa_functions *functions) {
   queues = NULL; // any that are left belong to a runtime that was shut down
+  forget_own_queues();
   functions->queue_create = functions->intercept_create = queue_create;
   functions->queue_destroy = queue_destroy;
 }

@@ -120,6 +120,14 @@ func (s *Space) firstEndingAfter(addr uint64) int {
 	return sort.Search(len(s.regions), func(i int) bool { return s.regions[i].Address+s.regions[i].Size > addr })
 }
 
+// Free reports whether nothing is mapped in the size bytes at addr.
+func (s *Space) Free(addr, size uint64) bool {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	i := s.firstEndingAfter(addr)
+	return i == len(s.regions) || s.regions[i].Address >= addr+size
+}
+
 // Find returns the region that holds addr, or nil.
 func (s *Space) Find(addr uint64) *Region {
 	s.mu.RLock()

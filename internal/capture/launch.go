@@ -1,0 +1,207 @@
+package capture
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/agent"
+	"github.com/wavegraft/wavegraft/internal/dump"
+	"github.com/wavegraft/wavegraft/internal/host"
+	"github.com/wavegraft/wavegraft/internal/names"
+)
+
+const nameWidth = 80
+
+var le = binary.LittleEndian
+
+// launch is one that is being captured.
+type launch struct {
+	*Recorder
+	kernel, name string
+	folder       string // once the dump is there
+	finished     bool
+	err          error
+
+	// These are let go when it ends.
+	held  *host.Held
+	dump  *dump.Dump
+	saved []*block // those in the dump, in its order
+}
+
+// Failed notes wavegraft's own failure.
+func (l *launch) Failed(err error) {
+	if !errors.Is(err, agent.ErrGone) { // the summary tells
+		l.err = err
+		l.say("capturing %s failed: %v", names.Short(l.kernel, nameWidth), err)
+	}
+}
+
+// Before stores all that a replay needs, so that a launch which faults is captured too.
+func (l *launch) Before() {
+	dir := filepath.Join(l.dir, fmt.Sprint(unfinishedPrefix, os.Getpid(), "-", l.name))
+	l.dump = &dump.Dump{Dir: dir, Kernel: l.kernel, Captured: true, CodeBase: l.held.LoadBase}
+	folder := filepath.Join(l.dir, l.name)
+	err := os.Mkdir(dir, 0o777)
+	if err == nil {
+		err = l.saveInput()
+	}
+	if err == nil {
+		err = l.store.rename(dir, folder)
+	}
+	if err != nil {
+		l.Failed(err)
+		_ = os.RemoveAll(dir) // it is hidden, if it stays
+		return
+	}
+	l.folder, l.dump.Dir = folder, folder
+}
+
+func (l *launch) saveInput() error {
+	space := newSpace(l.held)
+	if err := l.readArguments(); err != nil {
+		return err
+	}
+	l.findArgumentPointers(space)
+	for _, b := range space.globals {
+		l.reach(b)
+	}
+	for i := 0; i < len(l.saved); i++ { // which grows
+		if err := l.saveBlock(l.saved[i], space); err != nil {
+			return fmt.Errorf("%v: %w", l.saved[i].region, err)
+		}
+	}
+	return errors.Join(
+		l.store.saveBytes(l.dump.Path(dump.CodeFile), l.held.Object.Image()),
+		os.WriteFile(l.dump.Path(dump.ArgsFile), l.dump.Args, 0o666),
+		os.WriteFile(l.dump.Path(dump.ManifestFile), l.dump.Manifest(), 0o666))
+}
+
+// readArguments also takes the shape of the launch, part of which lies in hidden arguments.
+func (l *launch) readArguments() error {
+	k, packet, shape := l.held.Kernel, &l.held.Packet, &l.dump.Launch
+	var segment []byte
+	err := l.held.Read(packet.Arguments, uint64(k.Metadata.KernargSize), func(chunk []byte) error {
+		segment = append(segment, chunk...)
+		return nil
+	})
+	if err != nil {
+		return fmt.Errorf("its arguments: %w", err)
+	}
+	l.dump.Args = segment[:min(dump.ExplicitSize(k), len(segment))]
+
+	for i, items := range packet.Grid {
+		group := max(uint32(packet.Group[i]), 1)
+		items = max(items, 1)
+		if shape.Groups[i], shape.Group[i] = (items-1)/group+1, group; items%group != 0 {
+			shape.Items = [3]uint32{max(packet.Grid[0], 1), max(packet.Grid[1], 1), max(packet.Grid[2], 1)}
+		}
+	}
+	shape.LDS = packet.LDSSize - min(packet.LDSSize, k.Descriptor.LDSSize)
+	shape.Dimensions, shape.Scratch = min(max(l.held.Dimensions(), 1), 3), packet.ScratchSize
+	for _, arg := range k.Metadata.Args {
+		axis := slices.Index([]string{"hidden_global_offset_x", "hidden_global_offset_y", "hidden_global_offset_z"}, arg.Kind)
+		if axis >= 0 && arg.Offset >= 0 && arg.Offset+8 <= len(segment) {
+			shape.GlobalOffset[axis] = le.Uint64(segment[arg.Offset:])
+		}
+	}
+	return nil
+}
+
+// findArgumentPointers looks at every byte offset within each argument, since a struct may be packed.
+func (l *launch) findArgumentPointers(space *space) {
+	args := l.held.Kernel.Metadata.Args
+	if len(args) == 0 {
+		args = []codeobj.Arg{{Size: len(l.dump.Args)}}
+	}
+	for _, arg := range args {
+		end := min(arg.Offset+arg.Size, len(l.dump.Args))
+		if arg.Hidden() || arg.Offset < 0 {
+			continue
+		}
+		if arg.Kind == "image" || arg.Kind == "sampler" {
+			l.say("warning: %s takes an image or a sampler, which a replay cannot bring back", names.Short(l.kernel, nameWidth))
+		}
+		for offset := arg.Offset; offset+dump.PointerSize <= end; offset++ {
+			address := le.Uint64(l.dump.Args[offset:])
+			b := space.find(address)
+			switch {
+			case b == nil && address != 0 && arg.Kind == "global_buffer":
+				l.say("warning: the argument of %s at offset %d is %#x, which lies in no allocation; what it points to is not captured",
+					names.Short(l.kernel, nameWidth), offset, address)
+				continue
+			case b == nil:
+				continue
+			case b.code:
+				l.dump.CodePointers = append(l.dump.CodePointers, uint64(offset))
+			default:
+				l.reach(b)
+				l.dump.Pointers = append(l.dump.Pointers, dump.Pointer{Offset: uint64(offset), Region: b.region, Delta: address - b.Address})
+			}
+			offset += dump.PointerSize - 1
+		}
+	}
+}
+
+// reach puts a block in the dump, once.
+func (l *launch) reach(b *block) {
+	if b.region == nil && !b.code {
+		b.region = &dump.Region{ID: len(l.saved), Address: b.Address, Size: b.Size, Host: b.Host, Globals: b.globals}
+		l.saved, l.dump.Regions = append(l.saved, b), append(l.dump.Regions, b.region)
+	}
+}
+
+func (l *launch) saveBlock(b *block, space *space) (err error) {
+	scan := scanner{space: space, reach: l.reach}
+	file := l.store.create(l.dump.Path(b.region.File()), b.Size)
+	b.content, err = file.finish(l.held.Read(b.Address, b.Size, func(chunk []byte) error {
+		scan.add(chunk)
+		return file.add(chunk)
+	}))
+	if b.region.Links = uint64(len(scan.links)) / dump.PointerSize; err == nil && b.region.Links > 0 {
+		err = l.store.saveBytes(l.dump.Path(b.region.LinksFile()), scan.links)
+	}
+	return err
+}
+
+// After adds the result to the dump.
+func (l *launch) After() {
+	if l.folder != "" {
+		err := l.saveResult()
+		if l.finished = err == nil; err != nil {
+			l.Failed(err)
+		}
+	}
+	l.held, l.dump, l.saved = nil, nil, nil
+}
+
+func (l *launch) saveResult() error {
+	after := l.dump.Path(dump.AfterFolder)
+	if err := os.Mkdir(after, 0o777); err != nil {
+		return err
+	}
+	for _, b := range l.saved {
+		if !b.exists(l.held) {
+			continue
+		}
+		file := l.store.create(filepath.Join(after, b.region.File()), b.Size)
+		file.unless = &b.content
+		content, err := file.finish(l.held.Read(b.Address, b.Size, file.add))
+		if err != nil {
+			return fmt.Errorf("%v, after the launch: %w", b.region, err)
+		}
+		if b.region.Outcome = dump.Changed; content == b.content {
+			b.region.Outcome = dump.Unchanged
+		}
+	}
+	l.dump.Finished = true
+	next := filepath.Join(after, dump.ManifestFile)
+	if err := os.WriteFile(next, l.dump.Manifest(), 0o666); err != nil {
+		return err
+	}
+	return os.Rename(next, l.dump.Path(dump.ManifestFile))
+}
