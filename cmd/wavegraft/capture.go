@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/internal/capture"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/host"
 	"github.com/wavegraft/wavegraft/internal/launch"
 	"github.com/wavegraft/wavegraft/internal/names"
@@ -34,13 +35,13 @@ status is 1. wavegraft's own failure is 125.`,
 		RunE: func(_ *cobra.Command, args []string) error {
 			switch {
 			case len(args) == 0:
-				return usageErrorf("name the program to run, as in: wavegraft capture --kernel saxpy -o dumps -- ./app")
+				return cli.UsageErrorf("name the program to run, as in: wavegraft capture --kernel saxpy -o dumps -- ./app")
 			case dir == "":
-				return usageErrorf("-o needs the name of a folder")
+				return cli.UsageErrorf("-o needs the name of a folder")
 			case options.GPUs < 1 || options.GPUs > vgpu.MaxGPUs:
-				return usageErrorf("--gpus must be from 1 to %d", vgpu.MaxGPUs)
+				return cli.UsageErrorf("--gpus must be from 1 to %d", vgpu.MaxGPUs)
 			case options.Timeout < 0:
-				return usageErrorf("--timeout must not be negative")
+				return cli.UsageErrorf("--timeout must not be negative")
 			}
 			options.Command, options.Log = args, os.Stderr
 			return runCapture(options, dir)
@@ -63,7 +64,7 @@ status is 1. wavegraft's own failure is 125.`,
 func runCapture(options host.Options, dir string) error {
 	recorder, err := capture.New(dir, os.Stderr)
 	if err != nil {
-		return &exitError{statusOwnFailure, err}
+		return &cli.ExitError{Status: cli.StatusOwnFailure, Cause: err}
 	}
 	options.Holder = recorder
 	outcome, err := host.Run(options)
@@ -77,16 +78,16 @@ func runCapture(options host.Options, dir string) error {
 		warn(os.Stderr, errors.New(advice))
 	}
 	if start, ok := errors.AsType[*launch.StartError](err); ok {
-		return &exitError{start.Status, err}
+		return &cli.ExitError{Status: start.Status, Cause: err}
 	}
 	if err != nil || !complete {
-		return &exitError{statusOwnFailure, err}
+		return &cli.ExitError{Status: cli.StatusOwnFailure, Cause: err}
 	}
 	outcome.Exit.Propagate()
 	if outcome.Exit.Status == 0 && (dumps == 0 || len(outcome.Results.Errors) > 0) {
-		return &exitError{status: statusFailed}
+		return &cli.ExitError{Status: cli.StatusFailed}
 	}
-	return &exitError{status: outcome.Exit.Status}
+	return &cli.ExitError{Status: outcome.Exit.Status}
 }
 
 func summarizeCapture(recorder *capture.Recorder, dir string) (dumps uint64, complete bool) {

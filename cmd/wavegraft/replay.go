@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/wavegraft/wavegraft/internal/dump"
+	"github.com/wavegraft/wavegraft/internal/cli"
 	"github.com/wavegraft/wavegraft/internal/host"
 	"github.com/wavegraft/wavegraft/internal/replay"
 	"github.com/wavegraft/wavegraft/internal/report"
@@ -67,7 +68,9 @@ with texture or surface objects.`,
 	flags.Var(&f.Types, "type", "compare all memory, or allocation N, as one of "+replay.ElementNames()+"; may be repeated")
 	flags.Float64Var(&f.Tolerance.Relative, "rtol", 0, "let typed values differ by `X` times the captured value, plus --atol")
 	flags.Float64Var(&f.Tolerance.Absolute, "atol", 0, "let typed values differ by `X`")
-	flags.StringSliceVar(&f.tools, "tool", nil, "watch the first launch with `TOOL`, which may be repeated: "+toolNames())
+	flags.StringArrayVar(&f.tools, "tool", nil, "watch the first launch with `TOOL`, which may be repeated: "+cli.ToolNames()+", or a file of probes")
+	flags.StringArrayVar(&f.AllowFiles, "allow-files", nil, "let probes open the files in `DIR` by their absolute paths; may be repeated")
+	flags.BoolVar(&cli.Tracer.Scalar, "scalar", false, "make memtrace trace scalar loads too")
 	flags.StringVar(&f.Results, "results", "", "store the tools' results in `DIR` (default: that of -o, or as for run)")
 	flags.BoolVar(&f.json, "json", false, "print the result as JSON")
 	flags.Var(&f.GPU, "gpu", "the real GPU, or the target of a virtual one such as gfx90a")
@@ -97,32 +100,32 @@ func (f *replayFlags) settle(command *cobra.Command, args []string) (err error) 
 	f.Compare = f.Compare || tolerant || given("type")
 	switch t := f.Tolerance; {
 	case tolerant && !given("type"):
-		return usageErrorf("a tolerance needs --type, such as f32")
+		return cli.UsageErrorf("a tolerance needs --type, such as f32")
 	case !(t.Absolute >= 0 && t.Relative >= 0) || math.IsInf(t.Absolute+t.Relative, 0):
-		return usageErrorf("a tolerance must be a finite number, 0 or more")
+		return cli.UsageErrorf("a tolerance must be a finite number, 0 or more")
 	case f.timeout < 0:
-		return usageErrorf("--timeout must not be negative")
+		return cli.UsageErrorf("--timeout must not be negative")
 	case given("dbg-global") && f.Output == "":
-		return usageErrorf("--dbg-global needs -o, the folder for dbg.bin")
+		return cli.UsageErrorf("--dbg-global needs -o, the folder for dbg.bin")
 	}
-	f.Tools, err = toolsNamed(f.tools)
-	f.Known, f.Log, f.Printed = allTools, os.Stderr, os.Stdout
+	f.Tools, err = cli.ToolsNamed(f.tools)
+	f.Known, f.Log, f.Printed = cli.KnownTools(), os.Stderr, os.Stdout
 	return err
 }
 
 func (f *replayFlags) takeArguments(args []string, given func(string) bool) (err error) {
 	switch {
 	case f.Iterations < 0:
-		return usageErrorf("--iterations must not be negative")
+		return cli.UsageErrorf("--iterations must not be negative")
 	case len(args) == 1:
 		if f.Dump = args[0]; !given("iterations") {
 			f.Iterations = -1
 		}
 		return nil
 	case len(args) != 4 && len(args) != 5:
-		return usageErrorf("usage: wavegraft replay DUMP, or wavegraft replay HSACO KERNEL DUMP OUT [ITERATIONS]")
+		return cli.UsageErrorf("usage: wavegraft replay DUMP, or wavegraft replay HSACO KERNEL DUMP OUT [ITERATIONS]")
 	case given("code") || given("kernel") || given("output") || given("iterations") && len(args) == 5:
-		return usageErrorf("HSACO, KERNEL, OUT and ITERATIONS take the place of --code, --kernel, -o and --iterations")
+		return cli.UsageErrorf("HSACO, KERNEL, OUT and ITERATIONS take the place of --code, --kernel, -o and --iterations")
 	}
 	f.Code, f.Kernel, f.Dump, f.Output, f.AllPhases = args[0], args[1], args[2], args[3], true
 	if !given("iterations") {
@@ -130,7 +133,7 @@ func (f *replayFlags) takeArguments(args []string, given func(string) bool) (err
 	}
 	if len(args) == 5 {
 		if f.Iterations, err = strconv.Atoi(args[4]); err != nil || f.Iterations < 0 {
-			return usageErrorf("ITERATIONS is %q; it must be a number, 0 or more", args[4])
+			return cli.UsageErrorf("ITERATIONS is %q; it must be a number, 0 or more", args[4])
 		}
 	}
 	return nil
@@ -177,19 +180,19 @@ func (f *replayFlags) run(command *cobra.Command) error {
 	switch {
 	case errors.Is(err, dump.ErrTexture):
 		warn(os.Stderr, err)
-		return &exitError{status: statusTexture}
+		return &cli.ExitError{Status: statusTexture}
 	case errors.Is(err, errTimeout):
 		warn(os.Stderr, err)
-		return &exitError{status: host.StatusTimeout}
+		return &cli.ExitError{Status: host.StatusTimeout}
 	case err == nil && result.FoundProblem():
-		return &exitError{status: statusFailed}
+		return &cli.ExitError{Status: cli.StatusFailed}
 	}
 	return reported(command, err)
 }
 
 func (f *replayFlags) print(result *replay.Result, failure error) error {
 	if r := result.Tools.Results; r != nil && len(r.Tools) > 0 {
-		(&runFlags{top: report.DefaultTop}).summarize(result.Tools)
+		cli.Summarize(result.Tools, report.DefaultTop, false)
 	} else if r != nil && len(r.Errors) == 0 {
 		for _, note := range r.Notes { // where a kernel stood when it was ended
 			warn(os.Stderr, errors.New(note))

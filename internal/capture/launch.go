@@ -9,10 +9,12 @@ import (
 	"slices"
 
 	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/flow"
 	"github.com/wavegraft/wavegraft/internal/agent"
 	"github.com/wavegraft/wavegraft/internal/dump"
 	"github.com/wavegraft/wavegraft/internal/host"
 	"github.com/wavegraft/wavegraft/internal/names"
+	"github.com/wavegraft/wavegraft/isa"
 )
 
 const nameWidth = 80
@@ -28,9 +30,10 @@ type launch struct {
 	err          error
 
 	// These are let go when it ends.
-	held  *host.Held
-	dump  *dump.Dump
-	saved []*block // those in the dump, in its order
+	held        *host.Held
+	dump        *dump.Dump
+	saved       []*block // those in the dump, in its order
+	reachesCode bool     // a pointer leads into the code object
 }
 
 // Failed notes wavegraft's own failure.
@@ -67,18 +70,40 @@ func (l *launch) saveInput() error {
 		return err
 	}
 	l.findArgumentPointers(space)
+	if err := l.saveFrom(0, space); err != nil {
+		return err
+	}
+	// An edited kernel may want the variables, but what they point to is saved only if this one can get there.
+	saved := len(l.saved)
 	for _, b := range space.globals {
 		l.reach(b)
 	}
-	for i := 0; i < len(l.saved); i++ { // which grows
-		if err := l.saveBlock(l.saved[i], space); err != nil {
-			return fmt.Errorf("%v: %w", l.saved[i].region, err)
-		}
+	space.closed = len(space.globals) == 0 || !l.reachesCode && !usesAddresses(l.held.Object, l.held.Kernel)
+	if err := l.saveFrom(saved, space); err != nil {
+		return err
 	}
 	return errors.Join(
 		l.store.saveBytes(l.dump.Path(dump.CodeFile), l.held.Object.Image()),
 		os.WriteFile(l.dump.Path(dump.ArgsFile), l.dump.Args, 0o666),
 		os.WriteFile(l.dump.Path(dump.ManifestFile), l.dump.Manifest(), 0o666))
+}
+
+// saveFrom saves the blocks from an index on, and all that they lead to.
+func (l *launch) saveFrom(first int, space *space) error {
+	for i := first; i < len(l.saved); i++ {
+		if err := l.saveBlock(l.saved[i], space); err != nil {
+			return fmt.Errorf("%v: %w", l.saved[i].region, err)
+		}
+	}
+	return nil
+}
+
+// usesAddresses reports whether a kernel can work out an address in its code object.
+func usesAddresses(object *codeobj.Object, kernel *codeobj.Kernel) bool {
+	graph, err := flow.Build(object, kernel)
+	return err != nil || slices.ContainsFunc(graph.Blocks, func(b *flow.Block) bool {
+		return slices.ContainsFunc(b.Insts, func(inst flow.Inst) bool { return inst.Op() == isa.SGetpcB64 })
+	})
 }
 
 // readArguments also takes the shape of the launch, part of which lies in hidden arguments.
@@ -137,6 +162,7 @@ func (l *launch) findArgumentPointers(space *space) {
 			case b == nil:
 				continue
 			case b.code:
+				l.reach(b)
 				l.dump.CodePointers = append(l.dump.CodePointers, uint64(offset))
 			default:
 				l.reach(b)
@@ -149,7 +175,7 @@ func (l *launch) findArgumentPointers(space *space) {
 
 // reach puts a block in the dump, once.
 func (l *launch) reach(b *block) {
-	if b.region == nil && !b.code {
+	if l.reachesCode = l.reachesCode || b.code; b.region == nil && !b.code {
 		b.region = &dump.Region{ID: len(l.saved), Address: b.Address, Size: b.Size, Host: b.Host, Globals: b.globals}
 		l.saved, l.dump.Regions = append(l.saved, b), append(l.dump.Regions, b.region)
 	}

@@ -33,7 +33,7 @@ func (s *scanner) add(chunk []byte) {
 		if end < s.free+dump.PointerSize {
 			continue
 		}
-		if b := s.space.find(uint64(dwords[i])<<32 | uint64(low)); b != nil {
+		if b := s.space.find(uint64(dwords[i])<<32 | uint64(low)); b != nil && (!s.space.closed || b.region != nil || b.code) {
 			s.reach(b)
 			s.links, s.free = le.AppendUint64(s.links, end-dump.PointerSize), end
 		}

@@ -59,6 +59,7 @@ type space struct {
 	blocks  []*block // by address, disjoint
 	globals []*block
 	last    *block // that was found
+	closed  bool   // no further block joins the dump
 }
 
 func newSpace(held *host.Held) *space {

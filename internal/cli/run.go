@@ -19,8 +19,8 @@ import (
 	"github.com/wavegraft/wavegraft/tool"
 )
 
-// statusOwnFailure keeps wavegraft's failures apart from the program's usual statuses.
-const statusOwnFailure = 125
+// StatusOwnFailure keeps wavegraft's failures apart from the program's usual statuses.
+const StatusOwnFailure = 125
 
 const maxRingSlots = 1 << 20
 
@@ -89,13 +89,13 @@ func (f *runFlags) run(args []string) (err error) {
 	f.Tools = slices.Concat(f.Tools, named)
 	f.Command, f.Known, f.Log = args, KnownTools(), os.Stderr
 	outcome, err := host.Run(f.Options)
-	f.summarize(outcome)
+	Summarize(outcome, int(f.top), f.quiet)
 
 	if start, ok := errors.AsType[*launch.StartError](err); ok {
 		return &ExitError{start.Status, err}
 	}
 	if err != nil {
-		return &ExitError{statusOwnFailure, err}
+		return &ExitError{StatusOwnFailure, err}
 	}
 	outcome.Exit.Propagate()
 	if outcome.Exit.Status == 0 && len(outcome.Results.Errors) > 0 {
@@ -104,11 +104,12 @@ func (f *runFlags) run(args []string) (err error) {
 	return &ExitError{Status: outcome.Exit.Status}
 }
 
-func (f *runFlags) summarize(outcome host.Outcome) {
+// Summarize prints a run's summary, unless quiet, and its advice.
+func Summarize(outcome host.Outcome, top int, quiet bool) {
 	r := outcome.Results
-	if r != nil && !f.quiet && (len(r.Kernels)+len(r.Skipped)+len(r.Errors) > 0 || !r.Complete) {
+	if r != nil && !quiet && (len(r.Kernels)+len(r.Skipped)+len(r.Errors) > 0 || !r.Complete) {
 		fmt.Fprint(os.Stderr, "\nwavegraft: ")
-		_ = report.Text(os.Stderr, r, int(f.top)) // with standard error gone there is nobody to tell
+		_ = report.Text(os.Stderr, r, top) // with standard error gone there is nobody to tell
 		if outcome.Output != "" {
 			fmt.Fprintf(os.Stderr, "\nThe results are in %s; 'wavegraft report' shows them.\n", names.Safe(outcome.Output))
 		}

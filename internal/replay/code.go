@@ -14,6 +14,7 @@ import (
 	"github.com/wavegraft/wavegraft/container"
 	"github.com/wavegraft/wavegraft/internal/dump"
 	"github.com/wavegraft/wavegraft/internal/edit"
+	"github.com/wavegraft/wavegraft/internal/hipcc"
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/target"
 )
@@ -192,12 +193,19 @@ func (r *replay) offerSource(path string) (*offer, error) {
 	if _, err := os.Stat(path); err != nil {
 		return nil, err
 	}
-	return &offer{path: path, targets: r.capturedTargets(), anyGPU: true, build: func(ctx context.Context, gpu target.ID) (*code, error) {
-		image, err := r.compile(ctx, path, gpu)
-		if err != nil {
-			return nil, err
+	return &offer{path: path, targets: r.capturedTargets(), anyGPU: true, build: func(_ context.Context, gpu target.ID) (*code, error) {
+		job := hipcc.Job{Path: path, Processor: gpu.Processor, Flags: append([]string{"-O3"}, r.CompilerFlags...)}
+		if r.captured != nil && r.captured.Target.RunsOn(gpu) {
+			if k := r.captured.Kernel(r.dump.Kernel); k != nil {
+				job.Lanes = k.Descriptor.Lanes()
+			}
 		}
-		return r.parseCode(path, image)
+		object, err := hipcc.Compile(job)
+		if refused, ok := errors.AsType[*hipcc.Error](err); ok {
+			r.relay(refused.Output)
+			err = fmt.Errorf("%s does not compile with %s", path, refused.Compiler)
+		}
+		return &code{Object: object}, err
 	}}, nil
 }
 
