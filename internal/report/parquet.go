@@ -24,11 +24,9 @@ const (
 	batchRows      = 256
 	// A row group is held in memory, so its size bounds the writer's: 64 MiB of addresses at most.
 	groupRows  = 1 << 17
+	partRows   = 32 * groupRows // then the trace goes on in another file
 	traceTable = "trace"
 )
-
-// partRows is where the trace goes on in another file.
-var partRows = 32 * groupRows
 
 // table is one Parquet table.
 type table struct {

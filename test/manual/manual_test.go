@@ -27,7 +27,7 @@ func eachPage(t *testing.T, test func(t *testing.T, path, text string)) {
 }
 
 func runScript(t *testing.T, dir, script string) ([]byte, error) {
-	path := filepath.Dir(testkit.Wavegraft(t)) + ":" + os.Getenv("PATH")
+	path := filepath.Dir(testkit.Wavegraft(t)) + ":" + os.Getenv("PATH") + ":" + filepath.Dir(testkit.DuckDB(t))
 	ctx, cancel := context.WithTimeout(t.Context(), 5*time.Minute)
 	defer cancel()
 	bash := exec.CommandContext(ctx, "bash", "-exo", "pipefail", "-c", script)
