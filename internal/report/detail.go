@@ -85,7 +85,7 @@ func newDetail(number int, row *kernelRow, blocks []listedBlock, errors []result
 	for i := range d.Findings {
 		f := &d.Findings[i]
 		f.Link = d.link(f.at)
-		if worth := f.Level == "error" || f.Level == "waste" && row.Share >= minorShare/4; worth &&
+		if worth := f.Level == "error" || f.Level == "waste" && (f.ofMemory || row.Share >= minorShare/4); worth &&
 			!slices.ContainsFunc(row.Flags, func(flag finding) bool { return flag.Topic == f.Topic }) {
 			row.Flags = append(row.Flags, *f)
 		}
@@ -204,7 +204,7 @@ func (d *detail) link(s site) string {
 func (e *excerpt) cut(lines []string) {
 	e.Found = lines != nil
 	add := func(from, to int) {
-		for n := from; n <= min(to, len(lines)); n++ {
+		for n := max(from, 1); n <= min(to, len(lines)); n++ {
 			text := []rune(lines[n-1])
 			shown := strings.ReplaceAll(strings.TrimRight(string(text[:min(len(text), lineWidth)]), " \t\f"), "\t", "    ")
 			e.Numbers, e.Lines = append(e.Numbers, n), append(e.Lines, names.Safe(shown))
@@ -218,7 +218,7 @@ func (e *excerpt) cut(lines []string) {
 			if last > 0 {
 				add(last+1, last+contextLines)
 			}
-			add(max(n-contextLines, 1), n)
+			add(n-contextLines, n)
 		}
 		if n > len(lines) {
 			e.Numbers, e.Lines = append(e.Numbers, n), append(e.Lines, "")

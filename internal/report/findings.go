@@ -32,8 +32,9 @@ type finding struct {
 	Link   string `json:"link,omitempty"` // within the page
 	Kernel string `json:"-"`
 
-	at     site
-	weight float64 // the share of the kernel's work that is at stake
+	at       site
+	weight   float64 // the share of the kernel's work that is at stake
+	ofMemory bool    // that work is its memoryTurns, not its instructions
 }
 
 // site is where a finding points: at a source line if there is one, or else at an instruction.
@@ -186,7 +187,7 @@ func idleLanes(blocks []listedBlock) []finding {
 		Advice: "No branch splits a wave, so the waves start partly empty: make the workgroup's size a multiple of the wave's."}
 	if branch := culprit(blocks); branch != nil {
 		f.Advice = fmt.Sprintf("%s splits a wave %s. Give neighbouring threads work of the same kind and length.",
-			sentence("%s", siteAt(branch.lastSpot(), branch.location()).name("block")), many(*branch.Splits, "time"))
+			sentence("%s", siteAt(branch.condition(), branch.location()).name("block")), many(*branch.Splits, "time"))
 	}
 	return []finding{f}
 }
@@ -209,13 +210,16 @@ func culprit(blocks []listedBlock) *listedBlock {
 	return found
 }
 
-func (b *listedBlock) lastSpot() spot {
+// condition returns the line of the block's last comparison, or else its last line. The branch
+// itself often has the line of whatever was inlined before it.
+func (b *listedBlock) condition() (last spot) {
 	for _, inst := range slices.Backward(b.code) {
-		if inst.Line > 0 {
+		if inst.Line > 0 && strings.HasPrefix(inst.text, "v_cmp") {
 			return inst.spot
 		}
+		last = cmp.Or(last, inst.spot)
 	}
-	return spot{}
+	return last
 }
 
 func resources(k *results.Kernel) (found []finding) {

@@ -235,9 +235,17 @@ func (o *overview) lead() {
 		o.Findings = append(o.Findings, f)
 	}
 	found := imbalance(o.Balance)
+	var allTurns uint64
+	for _, row := range o.Rows {
+		allTurns += memoryTurns(row.Kernel)
+	}
 	for i, row := range o.Rows {
 		for _, f := range row.findings {
-			f.weight, f.Kernel = f.weight*row.Share, row.Title
+			share := row.Share
+			if f.ofMemory {
+				share = fraction(memoryTurns(row.Kernel), allTurns)
+			}
+			f.weight, f.Kernel = f.weight*share, row.Title
 			if f.Level == "waste" && f.weight >= minorShare/2 || f.Level == "note" && (i == 0 || f.Topic != "hot spot" && row.Share >= 0.1) {
 				found = append(found, f)
 			}
@@ -259,7 +267,7 @@ func (o *overview) concentration() finding {
 	}
 	f := finding{Level: "note", Topic: "cost", Link: "#k0", Kernel: o.Rows[0].Title}
 	f.Text = fmt.Sprintf("The costliest of %s has %.0f%% of the run's %s", many(uint64(len(o.Rows)), "kernel"), 100*o.Rows[0].Share, o.Unit)
-	if n > 1 {
+	if n > 1 && n < len(o.Rows) {
 		f.Text += fmt.Sprintf(", and the first %s have %.0f%%", grouped(uint64(n)), 100*share)
 	}
 	f.Text += "."

@@ -64,34 +64,57 @@ func apart(a *results.Access) string {
 	}
 }
 
-func accessFindings(k *results.Kernel) (found []finding) {
-	var all uint64
-	for _, a := range k.Accesses {
-		all += a.CacheLines + a.BankCycles
+// memoryTurns is the cache lines and LDS cycles that a kernel used.
+func memoryTurns(k *results.Kernel) (turns uint64) {
+	for i := range k.Accesses {
+		turns += k.Accesses[i].CacheLines + k.Accesses[i].BankCycles
 	}
-	for _, a := range k.AccessesByLine() {
-		f := finding{Level: "waste", at: accessSite(&a), weight: fraction(a.Waste(), all)}
-		subject, how := f.at.name("instruction"), fmt.Sprintf("A %s of %s, with %s.", kindOf(&a), Count(uint64(a.LaneBytes), "byte"), apart(&a))
-		switch {
-		case f.weight < minorShare:
-			continue
-		case lineFactor(&a) >= wasteful:
-			f.Topic, f.Advice = "coalescing", how+" Let neighbouring threads use neighbouring addresses, or pass the data through LDS."
-			f.Text = sentence("%s touches %s times the cache lines that it needs.", subject, rounded(lineFactor(&a)))
-			if a.Space == "scratch" {
-				f.Advice = how + " Scratch is laid out for all lanes to use the same index of a private array at once."
-			} else if stride(&a) == "varies" {
-				f.Advice = how + " Sorting or grouping the indices brings them closer together."
-			}
-		case bankFactor(&a) >= wasteful:
-			f.Topic, f.Advice = "bank conflicts", how+" Pad the rows of the array, or swizzle the index, so that lanes fall on different banks."
-			f.Text = sentence("%s takes %s times the LDS cycles that it needs.", subject, rounded(bankFactor(&a)))
-		default:
+	return turns
+}
+
+// accessFindings sums a line's wasteful instructions apart from its others: in a[b[i]], one load is
+// as good as can be, and would hide what is wrong with the other.
+func accessFindings(k *results.Kernel) (found []finding) {
+	all, executions := memoryTurns(k), make(map[site]uint64)
+	var bad results.Kernel
+	for _, a := range k.Accesses {
+		executions[accessSite(&a)] += a.Executions
+		if max(lineFactor(&a), bankFactor(&a)) >= wasteful {
+			bad.Accesses = append(bad.Accesses, a)
+		}
+	}
+	for _, a := range bad.AccessesByLine() {
+		f := finding{Level: "waste", at: accessSite(&a), weight: fraction(a.Waste(), all), ofMemory: true}
+		if f.weight < minorShare {
 			continue
 		}
+		subject := f.at.name("instruction")
+		if a.Executions < executions[f.at] && a.Line > 0 {
+			subject = fmt.Sprintf("a %s at %s", kindOf(&a), subject)
+		}
+		if lineFactor(&a) >= bankFactor(&a) {
+			f.Topic, f.Text = "coalescing", sentence("%s touches %s times the cache lines that it needs.", subject, rounded(lineFactor(&a)))
+		} else {
+			f.Topic, f.Text = "bank conflicts", sentence("%s takes %s times the LDS cycles that it needs.", subject, rounded(bankFactor(&a)))
+		}
+		f.Advice = sentence("%s of %s, %s. %s", kindOf(&a), Count(uint64(a.LaneBytes), "byte"), apart(&a), remedy(&a))
 		found = append(found, f)
 	}
 	return found
+}
+
+func remedy(a *results.Access) string {
+	switch step := strings.TrimPrefix(stride(a), "-"); {
+	case bankFactor(a) > lineFactor(a):
+		return "Pad the array's rows, or swizzle the index, to spread lanes over the banks."
+	case a.Space == "scratch":
+		return "Scratch suits lanes that use the same index of a private array at once."
+	case step == "varies":
+		return "Sorting or grouping the indices brings them closer together."
+	case step == "" || step == "0" || step == fmt.Sprint(a.LaneBytes):
+		return "The bytes straddle lines or come in short runs: align the data, or lengthen the runs."
+	}
+	return "Give neighbouring threads neighbouring addresses, or go through LDS."
 }
 
 func (d *detail) addAccesses(row *kernelRow) {

@@ -32,7 +32,7 @@ func newBrowser(t testing.TB) *browser {
 	from, answers, err := os.Pipe()
 	check(t, err)
 	cmd := exec.Command(testkit.Tool(t, "chromium-headless-shell"), "--remote-debugging-pipe", "--no-sandbox", "--disable-gpu",
-		"--disable-dev-shm-usage", "--window-size=1500,1000", "--user-data-dir="+t.TempDir())
+		"--disable-dev-shm-usage", "--disable-lcd-text", "--window-size=1500,1000", "--user-data-dir="+t.TempDir())
 	cmd.ExtraFiles, cmd.SysProcAttr = []*os.File{commands, answers}, &syscall.SysProcAttr{Setpgid: true}
 	check(t, cmd.Start())
 	commands.Close()

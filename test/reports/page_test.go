@@ -48,7 +48,7 @@ func TestThePageOfATranspose(t *testing.T) {
 		t.Errorf("the store's line leads to:\n%s", got)
 	}
 	b.click(".flow .node", "")
-	contains(t, b.text(".assembly .related"), "s_load_dword")
+	same(t, "the first block's first row", b.eval(`find(".assembly .related") == find(".assembly .live")`), "true")
 	b.enter("#find", "S_ENDPGM")
 	contains(t, b.text(".assembly .chosen"), "s_endpgm")
 
@@ -61,9 +61,11 @@ func TestThePageOfATranspose(t *testing.T) {
 	same(t, "kernels found", b.text("#kernels tbody tr:not([hidden]) .name"), "void tiled<0>(float const*, float*)")
 
 	if *picture != "" {
+		b.call("Emulation.setDeviceMetricsOverride", object{"width": 1360, "height": 700, "deviceScaleFactor": 1, "mobile": false})
 		b.open(export(t, transpose(t), "html", "page.html"))
-		b.eval(`find('.command').textContent = './transpose'`)
-		shot := b.call("Page.captureScreenshot", object{"captureBeyondViewport": true, "clip": object{"x": 0, "y": 0, "width": 1480, "height": 1290, "scale": 1}})
+		b.eval(`(find('.command').textContent = './transpose', find('.source .title small').remove())`)
+		clip := decode[object](t, b.eval(`JSON.stringify({x: 0, y: 0, width: 1360, height: find('.access').getBoundingClientRect().bottom + 8, scale: 1})`))
+		shot := b.call("Page.captureScreenshot", object{"captureBeyondViewport": true, "clip": clip})
 		check(t, os.WriteFile(*picture, testkit.Must(base64.StdEncoding.DecodeString(shot["data"].(string))), 0o666))
 	}
 }

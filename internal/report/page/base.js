@@ -74,15 +74,16 @@ function connect(kernel) {
         line.instructions.push(instruction);
         line.executed += each * block.executions;
         line.file.executed += each * block.executions;
-        line.slots += each * block.executions * (block.active == null ? 0 : block.lanes);
-        line.active += each * (block.active ?? 0);
+        line.slots += block.showsLanes ? each * block.executions * block.lanes : 0;
+        line.active += block.showsLanes ? each * block.active : 0;
       }
       return instruction;
     });
   }
+  const topic = mark => mark.text.replace(/^[\d.]+/, ''); // the worst of each comes first
   for (const mark of kernel.marks) {
     for (const marked of [kernel.instructions[mark.instruction], kernel.files[mark.file]?.byNumber.get(mark.line)])
-      if (marked && !marked.marks.some(other => other.text === mark.text)) marked.marks.push(mark);
+      if (marked && !marked.marks.some(other => topic(other) === topic(mark))) marked.marks.push(mark);
   }
   return kernel;
 }

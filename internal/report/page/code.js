@@ -10,8 +10,10 @@ function colouredSource(text) {
   return text.split(sourceTokens).map((piece, i) => piece && kinds[i % 4] ? span(kinds[i % 4], piece) : piece);
 }
 
-function colouredInstruction(text) {
-  const [mnemonic] = text.split(' ', 1);
+function colouredInstruction({text, address}) {
+  const [mnemonic, operand] = text.split(' ', 2);
+  if (/^s_c?branch/.test(mnemonic) && /^\d+$/.test(operand)) // signed dwords from the next instruction
+    return [text, span('comment', ' → ' + (address + 4 + 4 * (operand << 16 >> 16)).toString(16))];
   const kind = memoryMnemonic.test(mnemonic) ? 'memory' : mnemonic.startsWith('v_') ? 'vector' : null;
   return kind ? [span(kind, mnemonic), text.slice(mnemonic.length)] : text;
 }
@@ -82,7 +84,7 @@ function instructionRow(kernel, instruction, most) {
   return instruction.row = html('div', {class: 'row live', onclick: () => go(kernel, {instruction})},
     html('span', {class: 'heat', style: heat(block.executions, most)}),
     span('number', instruction.address.toString(16)),
-    html('span', {class: 'body', title: instruction.text}, colouredInstruction(instruction.text)), tags(instruction.marks),
+    html('span', {class: 'body', title: instruction.text}, colouredInstruction(instruction)), tags(instruction.marks),
     line && span('origin', (kernel.files.length > 1 ? baseName(line.file.path) : '') + ':' + line.number));
 }
 

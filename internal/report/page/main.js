@@ -10,7 +10,7 @@ function show(kernel) {
   reveal(kernelRows[kernel.number]);
   const findings = kernel.findings.slice(0, 20).map(f => html('a', {class: 'finding', href: f.link},
     span('tag ' + f.level, f.topic), span('', html('b', {}, f.text), f.advice && span('advice', f.advice))));
-  kernel.panes = html('div', {class: 'panes'});
+  kernel.panes = html('div', {class: kernel.accesses.length ? 'panes short' : 'panes'});
   const section = document.getElementById('kernel');
   section.replaceChildren();
   fill(section, {}, [
