@@ -8,9 +8,12 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/wavegraft/wavegraft/internal/agent"
 	"github.com/wavegraft/wavegraft/internal/cc"
@@ -39,8 +42,9 @@ type Finding struct {
 }
 
 // Examine checks everything that `wavegraft run` needs.
-func Examine(machine system.Machine) []Finding {
+func Examine(machine system.Machine, version string) []Finding {
 	return []Finding{
+		{"wavegraft", OK, version + " on Linux " + kernelRelease()},
 		compiler(),
 		temporaryFolder(),
 		library("HSA runtime", machine.Runtime(), Broken),
@@ -68,6 +72,12 @@ func Write(w io.Writer, findings []Finding) error {
 	}
 	_, _ = fmt.Fprintf(table, "\n%s\n", verdict)
 	return table.Flush()
+}
+
+func kernelRelease() string {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // it fails only for a bad address
+	return unix.ByteSliceToString(name.Release[:])
 }
 
 // compiler builds what a run would build, since a compiler can be there and lack its headers.
@@ -105,6 +115,9 @@ func library(subject, path string, ifMissing State) Finding {
 	}
 	if advice := system.Inspect(path, nil).MissingAdvice(); advice != "" {
 		return Finding{subject, ifMissing, path + ": " + advice}
+	}
+	if file, err := filepath.EvalSymlinks(path); err == nil {
+		path = file // its name has the version
 	}
 	return Finding{subject, OK, path}
 }

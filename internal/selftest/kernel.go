@@ -25,7 +25,7 @@ type recipe struct {
 
 func recipesFor(gpu *target.Processor) []recipe {
 	recipes := []recipe{
-		{name: "stream", purpose: "thousands of waves at once; the ring fills and wraps", groups: 512, group: 256, trips: 8},
+		{name: "stream", purpose: "thousands of waves at once; the ring to the host wraps", groups: 512, group: 256, trips: 8},
 		{name: "crowded", purpose: "no free register: spills, in scratch that the kernel never had", groups: 2, group: 1024, trips: 3, crowded: true},
 		{name: "stack", purpose: "spills above a 4 KiB stack, with M0 in use; in wave32, through exec_hi", groups: 8, group: 128, trips: 3, stack: true},
 		{name: "overrun", purpose: "one load past a buffer, which memcheck must find", groups: 3, group: 64, trips: 2, overrun: true},

@@ -67,3 +67,31 @@ func (k *kernel) finish(sum, item uint32) uint32 {
 	}
 	return sum
 }
+
+// access is one that every lane of every wave makes, at an offset from the start of its memory.
+type access struct {
+	space, kind string
+	offset      func(item int) int
+}
+
+// accesses returns those of a wave, in order, but for the scalar load of the arguments.
+func (k *kernel) accesses() (all []access) {
+	wordsFrom := func(first int) func(int) int { return func(item int) int { return 4 * (first + item) } }
+	top := func(int) int { return stackSize - 4 }
+	if k.stack {
+		all = append(all, access{"scratch", "store", top})
+	}
+	for trip := range k.trips {
+		all = append(all, access{"global", "load", wordsFrom(trip * k.items())})
+	}
+	if k.overrun {
+		all = append(all, access{"global", "load", wordsFrom((k.trips-1)*k.items() + 1)})
+	}
+	all = append(all,
+		access{"shared", "store", func(item int) int { return 4 * (item % k.group) }},
+		access{"shared", "load", func(item int) int { return 4 * (item%k.group ^ (k.group - 1)) }})
+	if k.stack {
+		all = append(all, access{"scratch", "load", top})
+	}
+	return append(all, access{"global", "store", wordsFrom(0)})
+}

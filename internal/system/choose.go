@@ -74,6 +74,25 @@ func (m Machine) Choose(request Request, program *Program) (Choice, error) {
 	return choice, err
 }
 
+// Kinds settles a request that is for no program. It returns one of each processor among the real
+// GPUs, or else a virtual one.
+func (m Machine) Kinds(request Request) (kinds []target.ID, virtual bool, err error) {
+	choice, err := m.Choose(request, &Program{Runtime: m.Runtime()})
+	if err != nil || choice.Virtual {
+		return []target.ID{choice.Target}, true, err
+	}
+	gpus, err := m.GPUs()
+	for _, gpu := range gpus {
+		if gpu.Processor != nil && !slices.Contains(kinds, gpu) {
+			kinds = append(kinds, gpu)
+		}
+	}
+	if err == nil && len(kinds) == 0 {
+		err = errors.New("this wavegraft does not know the machine's GPU; 'rocminfo' names it")
+	}
+	return kinds, false, err
+}
+
 // On real hardware a mismatch is only remarked on: a program may set HSA_OVERRIDE_GFX_VERSION itself.
 func chooseReal(gpus []target.ID, program *Program) Choice {
 	choice := Choice{Target: gpus[0]}

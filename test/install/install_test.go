@@ -37,7 +37,7 @@ chmod -R a+rX go
 
 const mainJob = `
 [ "$(id -u)" != 0 ]
-wavegraft doctor
+wavegraft doctor --selftest
 wavegraft run --tool blocks -- "$APP"
 wavegraft report --format json | tr -d ' \n'
 `
@@ -79,6 +79,7 @@ func checkPacked(t *testing.T, prefix string) {
 		t.Error("the program is not static")
 	}
 	for file, want := range map[string]string{
+		"include/wavegraft.h":                            "WAVEGRAFT_PROBE",
 		"share/bash-completion/completions/wavegraft":    "__start_wavegraft",
 		"share/zsh/vendor-completions/_wavegraft":        "#compdef wavegraft",
 		"share/fish/vendor_completions.d/wavegraft.fish": "complete -c wavegraft",
