@@ -15,13 +15,13 @@ func onGFX950(t *testing.T, tool string, build []string) []string {
 	var command []string
 	for _, file := range build {
 		copied := filepath.Join(t.TempDir(), filepath.Base(file))
-		if tool != "" {
+		if listing, _ := wavegraft(t, "ls", "--json", file); tool != "" && strings.Contains(listing, "gfx950") {
 			wavegraft(t, "instrument", file, "--tool", tool, "-o", copied)
 			file = copied
 		}
 		command = append(command, testkit.LabelAsGFX942(t, file, copied))
 	}
-	return testkit.AsGFX942(command...)
+	return testkit.AsGFX942(t, command...)
 }
 
 func TestProgramsPassOnGFX950(t *testing.T) {

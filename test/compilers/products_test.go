@@ -37,7 +37,7 @@ func (w workload) files() []string {
 func (w workload) run(t *testing.T, gpu, tool string) recording {
 	command := w.command(w.folder)
 	if gpu == "gfx950" {
-		command, tool = testkit.AsGFX942(w.command(w.labelledAsGFX942(t, tool))...), ""
+		command, tool = testkit.AsGFX942(t, w.command(w.labelledAsGFX942(t, tool))...), ""
 	}
 	r := record(t, gpu, tool, command...)
 	if !strings.HasSuffix(r.stdout, w.success) {
