@@ -33,7 +33,7 @@ func TestProgramsPassOnGFX950(t *testing.T) {
 		if !strings.HasSuffix(plain.stdout, "\nPASSED\n") || len(plain.stats) == 0 {
 			t.Fatalf("the plain run dispatched %d kernels and printed:\n%s", len(plain.stats), plain.stdout)
 		}
-		for _, tool := range []string{"blocks"} {
+		for _, tool := range []string{"blocks", "memtrace", "memcheck"} {
 			t.Run(tool, func(t *testing.T) {
 				results := filepath.Join(t.TempDir(), "results")
 				tooled := run(t, chain.Target, "", onGFX950(t, tool, build), "-o", results)

@@ -16,6 +16,7 @@ func addCommands(root *cobra.Command) {
 		runCommand(),
 		reportCommand(),
 		headerCommand(),
+		pluginCommand(),
 		captureCommand(),
 		replayCommand(),
 		doctorCommand(),

@@ -11,6 +11,7 @@ import (
 func runCommand() *cobra.Command     { return linuxOnly("run") }
 func captureCommand() *cobra.Command { return linuxOnly("capture") }
 func replayCommand() *cobra.Command  { return linuxOnly("replay") }
+func pluginCommand() *cobra.Command  { return linuxOnly("plugin") }
 func doctorCommand() *cobra.Command  { return linuxOnly("doctor") }
 
 func gpuChoices() []string { return nil }

@@ -16,8 +16,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/wavegraft/wavegraft/internal/dump"
 	"github.com/wavegraft/wavegraft/internal/cli"
+	"github.com/wavegraft/wavegraft/internal/dump"
 	"github.com/wavegraft/wavegraft/internal/host"
 	"github.com/wavegraft/wavegraft/internal/replay"
 	"github.com/wavegraft/wavegraft/internal/report"

@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -30,16 +31,26 @@ var (
 // path. The result is cached by content, and any number of processes may ask at once. The path
 // holds no space or colon, so it is safe in LD_PRELOAD and HSA_TOOLS_LIB.
 func Library(name string, source fs.FS) (string, error) {
-	return cached(name, source, "libwavegraft-%s-%s-%x.so", "-shared")
+	return cached(name, source, libraryName, "", compileAs("-shared"))
 }
 
 // Program is Library for an executable.
 func Program(name string, source fs.FS) (string, error) {
-	return cached(name, source, "wavegraft-%s-%s-%x", "-pie")
+	return cached(name, source, "wavegraft-%s-%s-%x", "", compileAs("-pie"))
 }
 
-func cached(name string, source fs.FS, fileName, kind string) (string, error) {
-	units, digest, err := scan(source)
+// Output is the file that a build must leave in its folder.
+const Output = "out"
+
+// Cached is Library for a build of the caller's, which runs in a copy of source. key names all else that the result depends on.
+func Cached(name string, source fs.FS, key string, build func(dir string) error) (string, error) {
+	return cached(name, source, libraryName, key, func(dir string, _ []string) error { return build(dir) })
+}
+
+const libraryName = "libwavegraft-%s-%s-%x.so"
+
+func cached(name string, source fs.FS, fileName, key string, build func(dir string, units []string) error) (string, error) {
+	units, digest, err := scan(source, key)
 	if err != nil {
 		return "", fmt.Errorf("reading the source of the %s: %w", name, err)
 	}
@@ -51,7 +62,7 @@ func cached(name string, source fs.FS, fileName, kind string) (string, error) {
 	if info, err := os.Stat(library); err == nil && info.Size() > 0 {
 		return library, nil
 	}
-	if err := build(library, source, append(units, kind)); err != nil {
+	if err := buildInCopy(library, source, func(dir string) error { return build(dir, units) }); err != nil {
 		return "", fmt.Errorf("building the %s: %w", name, err)
 	}
 	return library, nil
@@ -68,9 +79,9 @@ func Compiler() (string, error) {
 	return found, nil
 }
 
-func scan(source fs.FS) (units []string, digest []byte, err error) {
+func scan(source fs.FS, key string) (units []string, digest []byte, err error) {
 	hash := sha256.New()
-	_, _ = fmt.Fprintln(hash, compileFlags, linkFlags)
+	_, _ = fmt.Fprintln(hash, compileFlags, linkFlags, key)
 	err = fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
@@ -85,11 +96,7 @@ func scan(source fs.FS) (units []string, digest []byte, err error) {
 	return units, hash.Sum(nil), err
 }
 
-func build(library string, source fs.FS, args []string) error {
-	compiler, err := Compiler()
-	if err != nil {
-		return err
-	}
+func buildInCopy(library string, source fs.FS, build func(dir string) error) error {
 	work, err := os.MkdirTemp(filepath.Dir(library), "build-")
 	if err != nil {
 		return err
@@ -98,13 +105,26 @@ func build(library string, source fs.FS, args []string) error {
 	if err := os.CopyFS(work, source); err != nil {
 		return err
 	}
-	command := exec.Command(compiler, compileFlags...)
-	command.Args = append(append(append(command.Args, "-o", "out"), args...), linkFlags...)
-	command.Dir = work
-	if output, err := command.CombinedOutput(); err != nil {
-		return fmt.Errorf("%s: %w (are the C library's headers installed? sudo apt install libc6-dev)\n%s", compiler, err, output)
+	if err := build(work); err != nil {
+		return err
 	}
-	return os.Rename(filepath.Join(work, "out"), library)
+	return os.Rename(filepath.Join(work, Output), library)
+}
+
+// compileAs returns the build of C into the kind of file that a flag names.
+func compileAs(kind string) func(dir string, units []string) error {
+	return func(dir string, units []string) error {
+		compiler, err := Compiler()
+		if err != nil {
+			return err
+		}
+		command := exec.Command(compiler, slices.Concat(compileFlags, []string{kind, "-o", Output}, units, linkFlags)...)
+		command.Dir = dir
+		if output, err := command.CombinedOutput(); err != nil {
+			return fmt.Errorf("%s: %w (are the C library's headers installed? sudo apt install libc6-dev)\n%s", compiler, err, output)
+		}
+		return nil
+	}
 }
 
 // cacheDir returns the user's cache folder or, where that cannot serve (containers and batch jobs

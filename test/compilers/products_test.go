@@ -21,7 +21,7 @@ var matrixTypes = map[string][]string{
 	"gfx1201": {"f16", "bf16", "iu8", "fp8"},
 }
 
-var tools = []string{"blocks"}
+var tools = []string{"blocks", "memtrace", "memcheck"}
 
 // A workload is a folder of compiled kernels, and a program that runs those of a folder and compares with NumPy.
 type workload struct {

@@ -55,6 +55,7 @@ func (t *Tool) Dispatch(d *tool.Dispatch) bool {
 	if t.Scalar {
 		d.Parameters[0] = 1
 	}
+	informCompiled(d)
 	arguments := d.Arguments()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -143,6 +144,12 @@ var errRecord = errors.New("a record is damaged; has a kernel written out of bou
 
 func (t *Tool) record(d *dispatch, r tool.Record) error {
 	k, row := d.kernel, &t.row
+	if k.tags != nil {
+		var known bool
+		if r.Tag, known = k.tags[r.Tag-uint32(d.atlas.dispatch.LoadBase)]; !known {
+			return errRecord
+		}
+	}
 	if int(r.Tag) >= len(k.byTag) {
 		return errRecord
 	}

@@ -19,6 +19,8 @@ type annotation struct {
 	Entry   uint64 `msgpack:"entry"`   // the original kernel's
 	Scalar  bool   `msgpack:"scalar"`
 	Opaque  int    `msgpack:"opaque"` // instructions whose addresses cannot be known
+	// Compiled marks code from the LLVM plugin, which has its own table.
+	Compiled bool `msgpack:"compiled,omitempty"`
 	// Sites is indexed by a record's tag.
 	Sites []annotatedSite `msgpack:"sites"`
 }
@@ -38,6 +40,9 @@ func (t *Tool) Instrument(k *tool.Kernel) error {
 	h := generations[k.Object.Target.Processor.Family]
 	if h == nil {
 		return fmt.Errorf("the memory accesses of %v cannot be traced", k.Object.Target.Processor)
+	}
+	if compiledIn(k) {
+		return connectCompiled(k)
 	}
 	note := annotation{Version: annotationVersion, Entry: k.Kernel.Entry, Scalar: t.Scalar}
 	for _, block := range k.Graph.Blocks {
@@ -61,7 +66,8 @@ func (t *Tool) Instrument(k *tool.Kernel) error {
 // kernel gathers what all dispatches of one kernel of one code object did.
 type kernel struct {
 	*hardware
-	byTag     []*site // nil for one that this run leaves out
+	byTag     []*site           // nil for one that this run leaves out
+	tags      map[uint32]uint32 // translates those of compiled code; nil for probes
 	arguments []argument
 	traffic   map[string]*results.Traffic // by name
 }
@@ -72,13 +78,16 @@ type site struct {
 }
 
 func (t *Tool) newKernel(d *tool.Dispatch) (*kernel, error) {
-	sites, entry, err := t.sitesOf(d)
+	sites, note, err := t.sitesOf(d)
 	if err != nil {
 		return nil, err
 	}
 	k := &kernel{
 		hardware: generations[d.Object.Target.Processor.Family], byTag: make([]*site, len(sites)),
-		arguments: argumentsOf(d, entry), traffic: map[string]*results.Traffic{},
+		arguments: argumentsOf(d, note.Entry), traffic: map[string]*results.Traffic{},
+	}
+	if note.Compiled {
+		k.tags = compiledTags(sites)
 	}
 	var traced []results.Site
 	var tags []int
@@ -87,7 +96,7 @@ func (t *Tool) newKernel(d *tool.Dispatch) (*kernel, error) {
 			traced, tags = append(traced, s), append(tags, tag)
 		}
 	}
-	locations := t.writer.Define(trace.Kernel{Name: d.Kernel.Name, Entry: entry, Lanes: d.Kernel.Descriptor.Lanes(), Dies: k.dieRegister != 0}, traced)
+	locations := t.writer.Define(trace.Kernel{Name: d.Kernel.Name, Entry: note.Entry, Lanes: d.Kernel.Descriptor.Lanes(), Dies: k.dieRegister != 0}, traced)
 	for i, tag := range tags {
 		k.byTag[tag] = &site{results.Access{Site: traced[i]}, &locations[i]}
 	}
@@ -99,11 +108,14 @@ const maxLaneBytes = 128
 
 var errAnnotation = errors.New("its table of accesses is damaged, or from another version of wavegraft: instrument the original again")
 
-// sitesOf returns the sites that a kernel's records name by their tags, and where its original code starts.
-func (t *Tool) sitesOf(d *tool.Dispatch) (sites []results.Site, entry uint64, err error) {
-	var note annotation
+// sitesOf returns the sites that a kernel's records name by their tags.
+func (t *Tool) sitesOf(d *tool.Dispatch) (sites []results.Site, note annotation, err error) {
 	if msgpack.Unmarshal(d.Annotation, &note) != nil || note.Version != annotationVersion {
-		return nil, 0, errAnnotation
+		return nil, note, errAnnotation
+	}
+	if note.Compiled {
+		sites, err = compiledSites(d.Object, d.Kernel.Name)
+		return sites, note, err
 	}
 	if note.Opaque > 0 {
 		t.run.Printf("memtrace leaves out %d instructions of %s that reach images or the global data share", note.Opaque, d.Kernel.Name)
@@ -113,12 +125,12 @@ func (t *Tool) sitesOf(d *tool.Dispatch) (sites []results.Site, entry uint64, er
 	}
 	set, err := isa.For(d.Object.Target.Processor, d.Kernel.Descriptor.Lanes())
 	if err != nil {
-		return nil, 0, err
+		return nil, note, err
 	}
 	for _, s := range note.Sites {
 		inst, err := set.Decode(d.Object.Code(s.Address))
 		if err != nil || s.Space > rewrite.Constant || s.Kind > rewrite.Atomic || s.Bytes < 1 || s.Bytes > maxLaneBytes {
-			return nil, 0, errAnnotation
+			return nil, note, errAnnotation
 		}
 		line, _ := d.Object.UserLine(s.Address)
 		function, _ := d.Object.FunctionAt(s.Address)
@@ -127,5 +139,5 @@ func (t *Tool) sitesOf(d *tool.Dispatch) (sites []results.Site, entry uint64, er
 			File: line.File, Line: line.Line, Column: line.Column, Space: s.Space.String(), Kind: s.Kind.String(), LaneBytes: s.Bytes,
 		})
 	}
-	return sites, note.Entry, nil
+	return sites, note, nil
 }
