@@ -50,7 +50,7 @@ func TestOptTracesFatPointersWithinTheirRange(t *testing.T) {
 func TestIREESampleShowsTwoLoadsAndAStoreByBothRoutes(t *testing.T) {
 	const source, gpu = "multiply.mlir", "gfx90a"
 	folder := generate(t, source, ireeCompile(t, gpu, testdata(source), "-o", "plain.vmfb"),
-		ireeCompile(t, gpu, testdata(source), "-o", "unused.vmfb", "--iree-hal-dump-executable-intermediates-to=.", "--iree-rocdl-allow-buffer-instructions=false"))
+		ireeCompile(t, gpu, testdata(source), "-o", "unused.vmfb", "--iree-hal-dump-executable-intermediates-to=.", "--iree-rocdl-enable-buffer-instructions=false"))
 	binary := multiply(t, gpu, filepath.Join(folder, "plain.vmfb"))
 
 	// These are the steps of docs/compilers.md.
