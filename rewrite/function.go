@@ -42,22 +42,23 @@ var (
 	workItemIDs   = isa.V(31, 1)
 )
 
-// NewFunction analyses the function of a library that has the given symbol. caller is a kernel that
-// does nothing but call it, which tells the stack that it needs. The caller fills in the exported fields.
-func NewFunction(library *codeobj.Object, caller *codeobj.Kernel, symbol string) (*Function, error) {
+// NewFunction analyses a function of a library, given a kernel that does nothing but call it and so
+// tells the stack that it needs. Its name, parameters and result are still to be filled in.
+func NewFunction(library *codeobj.Object, caller *codeobj.Kernel) (*Function, error) {
 	g, err := flow.Build(library, caller)
 	if err != nil {
 		return nil, err
 	}
-	i := slices.IndexFunc(g.Blocks, func(b *flow.Block) bool { return b.Called && b.Function.Name == symbol })
+	i := slices.IndexFunc(g.Blocks, func(b *flow.Block) bool { return !b.InCallee && b.Exit == flow.Call && b.Target != nil })
 	if i < 0 {
-		return nil, fmt.Errorf("%s does not call %s; the code object must keep its symbols", caller.Name, symbol)
+		return nil, fmt.Errorf("%s calls no function directly", caller.Name)
 	}
+	entry := g.Blocks[i].Target
 	d, live := caller.Descriptor, g.Liveness()
 	if d.LDSSize > 0 {
 		return nil, errors.New("it uses __shared__ memory, which belongs to the kernel")
 	}
-	f := &Function{Name: symbol, Library: library, address: g.Blocks[i].Address(), lanes: d.Lanes(), inputs: live.AtStart(g.Blocks[i]).Live,
+	f := &Function{Library: library, address: entry.Address(), lanes: d.Lanes(), inputs: live.AtStart(entry).Live,
 		stack: int(d.ScratchSize), bufferStack: d.Has(codeobj.ScratchBuffer), floatMode: floatMode(d)}
 	if hasDynamicStack(caller) {
 		f.stack = max(f.stack, stackLimit)

@@ -18,7 +18,7 @@ import (
 const testParameter = 0x1122334455667788
 
 // fly launches a kernel with contexts and a small ring, as a run does, and passes the records to the tools.
-func (l launch) fly(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, kernel direct.Kernel, output direct.Buffer) shader.Stats {
+func (l launch) fly(t testing.TB, gpu *direct.GPU, graft *tool.Grafted, kernel direct.Kernel, output direct.Buffer) shader.Stats {
 	t.Helper()
 	shape, members := l.shape(), graft.Members()
 	arguments := testkit.Must(direct.Arguments(kernel.Metadata, binary.LittleEndian.AppendUint64(nil, output.Address), shape, gpu.Services()))

@@ -23,7 +23,7 @@ import (
 	"github.com/wavegraft/wavegraft/tool/divergence"
 )
 
-func gfx908(t *testing.T) *target.Processor { return testkit.Must(target.Lookup("gfx908")) }
+func gfx908(t testing.TB) *target.Processor { return testkit.Must(target.Lookup("gfx908")) }
 
 // launch is a dispatch of a kernel k that writes a dword for each work-item.
 type launch struct {
@@ -48,12 +48,12 @@ type outcome struct {
 }
 
 // run launches the original, or with a graft does what the agent does.
-func (l launch) run(t *testing.T, graft *tool.Grafted) outcome {
+func (l launch) run(t testing.TB, graft *tool.Grafted) outcome {
 	t.Helper()
 	return l.runOn(t, testkit.Must(direct.New(l.object.Target)), graft, func(direct.Buffer) {})
 }
 
-func (l launch) runOn(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, prepare func(output direct.Buffer)) (o outcome) {
+func (l launch) runOn(t testing.TB, gpu *direct.GPU, graft *tool.Grafted, prepare func(output direct.Buffer)) (o outcome) {
 	t.Helper()
 	module := testkit.Must(gpu.Load(l.object, nil))
 	kernel := testkit.Must(module.Kernel("k"))
@@ -93,12 +93,12 @@ func (l launch) runOn(t *testing.T, gpu *direct.GPU, graft *tool.Grafted, prepar
 	return o
 }
 
-func (l launch) grafted(t *testing.T, tools ...tool.Tool) outcome {
+func (l launch) grafted(t testing.TB, tools ...tool.Tool) outcome {
 	t.Helper()
 	return l.run(t, testkit.Must(tool.Graft(l.object, l.object.Kernel("k"), tools...)))
 }
 
-func (l launch) aheadOfTime(t *testing.T, tools ...tool.Tool) outcome {
+func (l launch) aheadOfTime(t testing.TB, tools ...tool.Tool) outcome {
 	t.Helper()
 	image, skipped, err := tool.Instrument(l.object, func(*codeobj.Kernel) bool { return true }, tools...)
 	if err != nil || len(skipped) > 0 {
@@ -111,7 +111,7 @@ func (l launch) aheadOfTime(t *testing.T, tools ...tool.Tool) outcome {
 }
 
 // wantSameAlone runs an instrumented file as it runs without wavegraft.
-func (l launch) wantSameAlone(t *testing.T, image []byte, plain outcome) {
+func (l launch) wantSameAlone(t testing.TB, image []byte, plain outcome) {
 	t.Helper()
 	if l.object = testkit.Must(codeobj.Parse(image)); !bytes.Equal(l.run(t, nil).output, plain.output) {
 		t.Error("alone, the output differs from the original's")

@@ -24,7 +24,7 @@ import (
 )
 
 // handWritten assembles a kernel for gfx908 that stores v1. Lines end with ";", and s2 holds the group's number.
-func handWritten(t *testing.T, body, outside string) launch {
+func handWritten(t testing.TB, body, outside string) launch {
 	t.Helper()
 	w := &writer{shape: shape{lanes: 64, sgprs: 40, vgprs: 8, group: 64}, gpu: gfx908(t)}
 	w.line(".text\n.globl k\n.protected k\n.p2align 8\n.type k,@function\nk:")

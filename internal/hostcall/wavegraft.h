@@ -386,9 +386,7 @@ template <class T> struct described {
                 "a probe's parameters and result are numbers, pointers, or plain structs of 4 or 8 bytes");
   static constexpr parameter value = {source::plain, sizeof(T), 0};
 };
-template <source S, class T, u32 I> struct described<given<S, T, I>> {
-  static constexpr parameter value = {S, described<T>::value.bytes ? sizeof(given<S, T, I>) : 0, I};
-};
+template <source S, class T, u32 I> struct described<given<S, T, I>> { static constexpr parameter value = {S, described<T>::value.bytes, I}; };
 template <> struct described<access> { static constexpr parameter value = {source::access, 4, 0}; };
 template <> struct described<void> { static constexpr parameter value = {}; };
 
@@ -401,24 +399,27 @@ template <class Result, class... Parameters> struct signature<Result(Parameters.
     for (u32 i = 0; i < N; i++) a.site[i] = site[i];
     return a;
   }
-  WAVEGRAFT_INLINE static void call(Result (*probe)(Parameters...)) { probe(Parameters{}...); }
+  // "used" holds it to the calling convention, and the asm keeps the call of an empty probe.
+  template <Result (*probe)(Parameters...)> __device__ __attribute__((noinline, used)) static Result entry(Parameters... parameters) {
+    asm volatile("");
+    return probe(parameters...);
+  }
+  template <Result (*probe)(Parameters...)> WAVEGRAFT_INLINE static void call() { entry<probe>(Parameters{}...); }
 };
 
 } // namespace detail
 } // namespace wavegraft
 
-// A probe is weak so that the compiler keeps to the calling convention. The kernel is never launched:
-// its descriptor tells the probe's stack, and its call leads to all the code that the probe may run.
-#define WAVEGRAFT_DEFINE(Result, site, name, ...)                                                                      \
-  namespace wavegraft { namespace probes { struct name { using result = Result; static constexpr u32 id = __COUNTER__; }; } } \
-  static_assert(::wavegraft::detail::described<Result>::value.bytes <= 8, "");                                         \
-  extern "C" {                                                                                                         \
-  __device__ __attribute__((noinline, used, weak, visibility("hidden"))) Result wavegraft_probe_##name(__VA_ARGS__);   \
-  __device__ __attribute__((used)) ::wavegraft::detail::about wavegraft_about_##name =                                 \
-      ::wavegraft::detail::signature<Result(__VA_ARGS__)>::describe(::wavegraft::probes::name::id, site);              \
-  __global__ void wavegraft_caller_##name() { ::wavegraft::detail::signature<Result(__VA_ARGS__)>::call(wavegraft_probe_##name); } \
-  }                                                                                                                    \
-  extern "C" __device__ Result wavegraft_probe_##name(__VA_ARGS__)
+// The kernel is never launched: its descriptor tells the probe's stack, and its call leads to the probe's code.
+#define WAVEGRAFT_DEFINE(Result, site, name, ...)                                                                     \
+  namespace wavegraft::probes { struct name { using result = Result; static constexpr u32 id = __COUNTER__; }; }      \
+  WAVEGRAFT_INLINE Result wavegraft_probe_##name(__VA_ARGS__);                                                        \
+  extern "C" {                                                                                                        \
+  __device__ __attribute__((used)) ::wavegraft::detail::about wavegraft_about_##name =                                \
+      ::wavegraft::detail::signature<Result(__VA_ARGS__)>::describe(::wavegraft::probes::name::id, site);             \
+  __global__ void wavegraft_caller_##name() { ::wavegraft::detail::signature<Result(__VA_ARGS__)>::call<wavegraft_probe_##name>(); } \
+  }                                                                                                                   \
+  WAVEGRAFT_INLINE Result wavegraft_probe_##name(__VA_ARGS__)
 
 #ifndef WAVEGRAFT_NO_PROBES
 // wavegraft calls this as a wave starts, if there are per-wave variables.

@@ -20,7 +20,6 @@ import (
 const (
 	aboutPrefix  = "wavegraft_about_"
 	callerPrefix = "wavegraft_caller_"
-	probePrefix  = "wavegraft_probe_"
 
 	startFunction = "wavegraft_start"
 )
@@ -115,7 +114,7 @@ func readProbe(object *codeobj.Object, name string, at uint64) (p *probe, err er
 		return nil, errors.New("its description is damaged")
 	}
 	p = &probe{id: a.ID, result: a.Result, parameters: a.Parameters[:a.Count]}
-	if p.Function, err = rewrite.NewFunction(object, caller, probePrefix+name); err != nil {
+	if p.Function, err = rewrite.NewFunction(object, caller); err != nil {
 		return nil, err
 	}
 	p.Name, p.Result = name, a.Result.dwords()
