@@ -164,7 +164,9 @@ func placesOf(shape direct.Shape, lanes uint32) (places []place) {
 		whole[axis] = uint32(shape.Group[axis])
 		groups[axis] = (shape.Grid[axis] + whole[axis] - 1) / whole[axis]
 	}
-	split := func(n uint32, by [3]uint32) [3]uint32 { return [3]uint32{n % by[0], n / by[0] % by[1], n / by[0] / by[1]} }
+	split := func(n uint32, by [3]uint32) [3]uint32 {
+		return [3]uint32{n % by[0], n / by[0] % by[1], n / by[0] / by[1]}
+	}
 	volume := func(size [3]uint32) uint32 { return size[0] * size[1] * size[2] }
 	for n := range volume(groups) {
 		group, size := split(n, groups), whole
@@ -374,4 +376,12 @@ func BenchmarkCall(b *testing.B) {
 		b.ReportMetric(float64(perSite(b, l, leafChanging(0))-own), "instructions/empty-leaf")
 		b.ReportMetric(float64(perSite(b, l, leafChanging(8))-own-8), "instructions/leaf-changing-8-VGPRs")
 	}
+}
+
+func TestWavesGiveUpOnARingThatNobodyReads(t *testing.T) {
+	l := handWritten(t, "s_mov_b32 s4, 100; again: s_sleep 1; s_sub_u32 s4, s4, 1; s_cbranch_scc0 again", "")
+	plain := l.run(t, nil)
+	l.deserted = true
+	p := &prober{library: probes(`WAVEGRAFT_PROBE_RETURNING(vgpr<1>, "s_sleep", both, vgpr<1> x) { send(0, 1); return {x + ask<u32>(0, 1)}; }`)}
+	wantSame(t, l.grafted(t, p, newTracer(t, false), blocks.Tool{}), plain)
 }

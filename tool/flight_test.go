@@ -29,7 +29,9 @@ func (l launch) fly(t testing.TB, gpu *direct.GPU, graft *tool.Grafted, kernel d
 
 	memory := gpu.Alloc(hostcall.RingSize(64))
 	ring, ticket := hostcall.NewRing(memory.Bytes[:hostcall.RingSize(64)]), gpu.Alloc(4)
-	defer testkit.Must(ring.Own())()
+	if !l.deserted {
+		defer testkit.Must(ring.Own())()
+	}
 	services := make([]hostcall.Service, len(members))
 	for n, m := range members {
 		c := hostcall.ContextAt(contexts.Bytes[n*hostcall.ContextSize:])
@@ -48,7 +50,7 @@ func (l launch) fly(t testing.TB, gpu *direct.GPU, graft *tool.Grafted, kernel d
 	var landed atomic.Bool
 	var reader sync.WaitGroup
 	reader.Go(func() {
-		for last := false; !last; runtime.Gosched() {
+		for last := l.deserted; !last; runtime.Gosched() {
 			last = landed.Load()
 			ring.Drain(func(slot *hostcall.Slot) {
 				if err := services[slot.Source].Serve(slot); err != nil {

@@ -30,6 +30,7 @@ type launch struct {
 	object       *codeobj.Object
 	items, group int
 	layers       *direct.Shape // if set, the grid; items still sizes the output
+	deserted     bool          // nobody reads the ring
 }
 
 func (l launch) shape() direct.Shape {

@@ -133,7 +133,7 @@ func (c compiler) compile(job Job, files map[string]string) (image []byte, rule 
 		}
 	}
 	command := exec.Command(string(c), slices.Concat(job.flags(), args, []string{"-c", mainFile})...)
-	command.Dir = dir
+	command.Dir, command.Env = dir, append(os.Environ(), "TMPDIR="+dir) // clang 15 leaves folders behind
 	if output, err := command.CombinedOutput(); err != nil {
 		output = bytes.ReplaceAll(output, []byte("In file included from "+mainFile+":1:\n"), nil)
 		return nil, "", &Error{job.Path, string(c), cmp.Or(strings.TrimSpace(string(output)), err.Error())}

@@ -213,7 +213,7 @@ func TestAnEditedHeaderIsCompiledAgain(t *testing.T) {
 	dir := t.TempDir()
 	source := writeFile(t, filepath.Join(dir, "p.hip"), []byte(`#include <wavegraft.h>
 #include "my number.h"
-WAVEGRAFT_PROBE(kernel_exit, p) { wavegraft::send(7, NUMBER); }`))
+WAVEGRAFT_PROBE(kernel_exit, p) { if (!wavegraft::wave_id()) wavegraft::send(7, NUMBER); }`))
 	for _, number := range []int{1, 2} {
 		writeFile(t, filepath.Join(dir, "my number.h"), fmt.Append(nil, "#define NUMBER ", number))
 		v := run(t, "--tool "+source, script(t, "launch step 1 wait")...).with("WAVEGRAFT_HIPCC="+testkit.LLVM(t, "clang"), "XDG_CACHE_HOME="+dir).exits(0)

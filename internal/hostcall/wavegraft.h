@@ -390,6 +390,12 @@ template <source S, class T, u32 I> struct described<given<S, T, I>> { static co
 template <> struct described<access> { static constexpr parameter value = {source::access, 4, 0}; };
 template <> struct described<void> { static constexpr parameter value = {}; };
 
+// "used" holds it to the calling convention, and the asm keeps the call of an empty probe.
+template <auto probe, class Result, class... Parameters> __device__ __attribute__((noinline, used)) Result entry(Parameters... parameters) {
+  asm volatile("");
+  return probe(parameters...);
+}
+
 template <class Function> struct signature;
 template <class Result, class... Parameters> struct signature<Result(Parameters...)> {
   static_assert(sizeof...(Parameters) <= max_parameters, "a probe has at most 12 parameters");
@@ -399,12 +405,7 @@ template <class Result, class... Parameters> struct signature<Result(Parameters.
     for (u32 i = 0; i < N; i++) a.site[i] = site[i];
     return a;
   }
-  // "used" holds it to the calling convention, and the asm keeps the call of an empty probe.
-  template <Result (*probe)(Parameters...)> __device__ __attribute__((noinline, used)) static Result entry(Parameters... parameters) {
-    asm volatile("");
-    return probe(parameters...);
-  }
-  template <Result (*probe)(Parameters...)> WAVEGRAFT_INLINE static void call() { entry<probe>(Parameters{}...); }
+  template <Result (*probe)(Parameters...)> WAVEGRAFT_INLINE static void call() { entry<probe, Result, Parameters...>(Parameters{}...); }
 };
 
 } // namespace detail

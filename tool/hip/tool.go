@@ -89,8 +89,8 @@ func (t *Tool) create() error {
 // Finish implements tool.Finisher.
 func (t *Tool) Finish(r *results.Results) error {
 	if t.library != nil && len(r.Kernels) > 0 {
-		for _, name := range t.library.unplaced() {
-			t.run.Printf("%s: no kernel had a site for the probe %s", t.library.path, name)
+		if names := t.library.unplaced(); len(names) > 0 {
+			t.run.Printf("%s: no kernel had a site for %s", t.library.path, strings.Join(names, ", "))
 		}
 	}
 	if t.records == nil {

@@ -106,7 +106,10 @@ func (w *wave) start(l *launch, items int) {
 	}
 	w.setFrame(l)
 	if p.GroupIDsInTTMP {
-		w.s[sTTMP+7], w.s[sTTMP+8], w.s[sTTMP+9] = g.id[1]|g.id[2]<<16, uint32(w.index)<<25, g.id[0]
+		w.s[sTTMP+7], w.s[sTTMP+8], w.s[sTTMP+9] = g.id[1], uint32(w.index)<<25, g.id[0]
+		if l.descriptor.Has(codeobj.GroupZ) { // otherwise LLVM counts on zeros there
+			w.s[sTTMP+7] |= g.id[2] << 16
+		}
 	}
 	for _, in := range l.inputs {
 		switch in.Input {
