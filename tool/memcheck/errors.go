@@ -38,7 +38,8 @@ func (t *Tool) Receive(d *tool.Dispatch, r tool.Record) {
 	for lanes := binary.LittleEndian.Uint64(r.Data[recordLanes:]); lanes != 0; lanes &= lanes - 1 {
 		a := badAccess{view: v, dispatch: d, traits: traits(word(recordTraits)), wave: r.Wave, lane: bits.TrailingZeros64(lanes)}
 		a.address = binary.LittleEndian.Uint64(r.Data[recordAddresses+pointerSize*a.lane:])
-		switch upper, local := uint32(a.address>>32), traitApertures.of(a.traits) != 0; {
+		// An address may also lie just below an aperture.
+		switch upper, local := uint32((a.address+1<<31)>>32), traitApertures.of(a.traits) != 0; {
 		case local && upper == word(recordApertures):
 			a.space = rewrite.Shared
 		case local && upper == word(recordApertures+4):

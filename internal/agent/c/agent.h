@@ -63,10 +63,11 @@ bool channel_open(const char *name);
 void channel_close(void);
 void channel_lock(void);
 void channel_unlock(void);
+bool channel_held(void); // by this thread
 // channel_try_lock gives up if wavegraft is gone, or if the lock stays taken, as it may at the process's exit.
 bool channel_try_lock(void);
 bool tell(struct message, const void *payload);
-// note is like tell, but the message waits to be sent with a later one.
+// note needs no lock, and never waits for it: the message goes out ahead of the next event.
 void note(struct message);
 // ask obeys orders until wavegraft is done with the event. message becomes the last answer.
 bool ask(struct message *message, const void *payload);

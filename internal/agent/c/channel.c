@@ -13,11 +13,26 @@
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static int channel = -1;
-static struct message notes[64];
+static _Thread_local bool holding;
+
+// Notes have a lock of their own, which is never held across a call that can block.
+enum { NOTES_PER_MESSAGE = 64 };
+static pthread_mutex_t notes_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct message *notes;
 static size_t noted;
 
-void channel_lock(void) { pthread_mutex_lock(&lock); }
-void channel_unlock(void) { pthread_mutex_unlock(&lock); }
+// take_notes returns memory for the caller to free.
+static struct iovec take_notes(void) {
+  pthread_mutex_lock(&notes_lock);
+  struct iovec taken = {notes, noted * sizeof *notes};
+  notes = NULL, noted = 0;
+  pthread_mutex_unlock(&notes_lock);
+  return taken;
+}
+
+void channel_lock(void) { pthread_mutex_lock(&lock), holding = true; }
+void channel_unlock(void) { holding = false, pthread_mutex_unlock(&lock); }
+bool channel_held(void) { return holding; }
 
 bool channel_try_lock(void) {
   struct timespec deadline;
@@ -32,13 +47,14 @@ bool channel_try_lock(void) {
 static bool hang_up(void) {
   if (channel >= 0) close(channel);
   channel = -1;
-  noted = 0;
   return false;
 }
 
 // A forked child must neither speak on its parent's connection nor keep it open.
 static void after_fork(void) {
   pthread_mutex_init(&lock, NULL);
+  pthread_mutex_init(&notes_lock, NULL);
+  notes = NULL, noted = 0;
   hang_up();
 }
 
@@ -48,7 +64,7 @@ bool channel_open(const char *name) {
   struct sockaddr_un address = {.sun_family = AF_UNIX}; // abstract: the name follows a zero byte
   size_t length = strnlen(name, sizeof address.sun_path - 1);
   memcpy(address.sun_path + 1, name, length);
-  noted = 0;
+  free(take_notes().iov_base);
   channel = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
   while (connect(channel, (struct sockaddr *)&address, offsetof(struct sockaddr_un, sun_path) + 1 + length))
     if (errno != EINTR) return hang_up();
@@ -70,23 +86,36 @@ static void advance(struct iovec *parts, size_t bytes) {
   }
 }
 
-bool tell(struct message message, const void *payload) {
-  if (channel < 0) return false;
-  struct iovec parts[] = {{notes, noted * sizeof *notes}, {&message, sizeof message}, {(void *)payload, message.size}};
-  noted = 0;
-  while (parts[1].iov_len + parts[2].iov_len) {
-    ssize_t sent = sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 3}, MSG_NOSIGNAL);
+static bool send_all(struct iovec parts[static 2]) {
+  while (channel >= 0 && parts[0].iov_len + parts[1].iov_len) {
+    ssize_t sent = sendmsg(channel, &(struct msghdr){.msg_iov = parts, .msg_iovlen = 2}, MSG_NOSIGNAL);
     if (sent < 0 && errno != EINTR) return hang_up();
     if (sent > 0) advance(parts, sent);
   }
-  return true;
+  return channel >= 0;
+}
+
+static void send_notes(void) {
+  struct iovec taken = take_notes();
+  send_all((struct iovec[]){taken, {0}});
+  free(taken.iov_base);
+}
+
+bool tell(struct message message, const void *payload) {
+  if (message.kind != RESULT) send_notes();
+  return send_all((struct iovec[]){{&message, sizeof message}, {(void *)payload, message.size}});
 }
 
 void note(struct message message) {
-  if (noted < sizeof notes / sizeof *notes)
-    notes[noted++] = message;
-  else
-    tell(message, NULL);
+  pthread_mutex_lock(&notes_lock);
+  struct message *room = noted % NOTES_PER_MESSAGE ? notes : realloc(notes, (noted + NOTES_PER_MESSAGE) * sizeof *notes);
+  if (room) (notes = room)[noted++] = message;
+  bool many = noted >= NOTES_PER_MESSAGE;
+  pthread_mutex_unlock(&notes_lock);
+  if (many && !pthread_mutex_trylock(&lock)) {
+    send_notes();
+    pthread_mutex_unlock(&lock);
+  }
 }
 
 // receive also takes a file descriptor, if one comes along.

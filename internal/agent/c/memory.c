@@ -10,11 +10,16 @@ static atomic_bool watched;
 
 void watch_memory(void) { watched = true; }
 
-// consult returns wavegraft's answer, which is all zeros unless a tool watches.
+// consult returns wavegraft's answer, which is all zeros unless a tool watches. The runtime calls
+// some of its own public functions, so this may be reached while an order is obeyed.
 static struct message consult(struct message event) {
+  if (!watched || channel_held()) {
+    note(event);
+    return (struct message){0};
+  }
+  event.arg[4] = true;
   channel_lock();
-  bool answered = watched && (event.arg[4] = true, ask(&event, NULL));
-  if (!watched) note(event);
+  bool answered = ask(&event, NULL);
   channel_unlock();
   return answered ? event : (struct message){0};
 }
@@ -51,7 +56,7 @@ static hsa_status allocate(hsa_status (*take)(hsa_handle, size_t, uint32_t, uint
                            uint32_t flags, uint64_t *address) {
   for (uint64_t failures = 0;; failures++) {
     struct message answer = {0};
-    if (watched && size) answer = consult((struct message){.kind = EVENT_ALLOCATING, .arg = {size, failures}});
+    if (watched && size && !channel_held()) answer = consult((struct message){.kind = EVENT_ALLOCATING, .arg = {size, failures}});
     uint64_t red_zone = answer.arg[0], try_again = answer.arg[1];
     hsa_status status = take(pool, size + red_zone, flags, address);
     if (!status) consult((struct message){.kind = EVENT_ALLOCATED, .arg = {*address, size, on_host(*address), red_zone}});
@@ -142,8 +147,9 @@ static hsa_status ipc_detach(uint64_t address) { return real.ipc_detach(unmappin
 static hsa_status interop_unmap(uint64_t address) { return real.interop_unmap(unmapping(address)); }
 static hsa_status virtual_unmap(uint64_t address, size_t size) { return real.virtual_unmap(unmapping(address), size); }
 
+// The runtime makes signals while it holds the loader's lock, which an order may be waiting for.
 static void reachable(uint64_t address, size_t size) {
-  consult((struct message){.kind = EVENT_REACHABLE, .arg = {address, size}});
+  note((struct message){.kind = EVENT_REACHABLE, .arg = {address, size}});
 }
 
 // With HMM, managed memory is the program's own pages, which this call alone shows to the runtime.
