@@ -56,7 +56,8 @@ type blockDetail struct {
 	Splits     uint64      `json:"splits,omitempty"`
 	Edges      [][2]uint64 `json:"edges,omitempty"` // a block's index and the count
 	Callee     *int        `json:"callee,omitempty"`
-	Addresses  []uint64    `json:"addresses"`
+	Address    uint64      `json:"address"`
+	Offsets    []uint64    `json:"offsets"` // of each instruction from the one before
 	Texts      []string    `json:"texts"`
 	Files      []int       `json:"files"`
 	Lines      []int       `json:"lines"`
@@ -137,7 +138,7 @@ func (d *detail) addBlocks(k *results.Kernel, blocks []listedBlock) {
 		index[blocks[i].location()] = i
 	}
 	for i, b := range blocks {
-		block := blockDetail{Size: b.Instructions, Executions: b.Executions, Lanes: b.Lanes, Active: b.ActiveLanes, Splits: splits(&b.Block)}
+		block := blockDetail{Address: b.Address, Size: b.Instructions, Executions: b.Executions, Lanes: b.Lanes, Active: b.ActiveLanes, Splits: splits(&b.Block)}
 		if i == 0 || b.Function != blocks[i-1].Function || b.CodeObject != blocks[i-1].CodeObject {
 			block.Function = names.Short(cmp.Or(b.Function, k.Name), nameWidth)
 			if len(k.CodeObjects) > 1 {
@@ -152,9 +153,10 @@ func (d *detail) addBlocks(k *results.Kernel, blocks []listedBlock) {
 		if callee, known := index[location{b.CodeObject, b.callee}]; known && b.callee != 0 {
 			block.Callee = &callee
 		}
+		last := b.Address
 		for _, inst := range b.code {
 			d.starts = append(d.starts, location{b.CodeObject, inst.address})
-			block.Addresses, block.Texts = append(block.Addresses, inst.address), append(block.Texts, inst.text)
+			block.Offsets, block.Texts, last = append(block.Offsets, inst.address-last), append(block.Texts, inst.text), inst.address
 			block.Files, block.Lines = append(block.Files, d.use(inst.spot)), append(block.Lines, inst.Line)
 		}
 		d.Blocks = append(d.Blocks, block)

@@ -12,6 +12,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/klauspost/compress/flate"
@@ -185,6 +186,12 @@ func kernelTimes(s *results.Stored) (map[string]time.Duration, error) {
 	return times, nil
 }
 
+var packers = sync.Pool{New: func() any {
+	const thorough = 8
+	w, _ := flate.NewWriter(nil, thorough) // only a wrong level fails
+	return w
+}}
+
 func (row *kernelRow) store(d *detail, plain bool) {
 	text, _ := json.Marshal(d) // it holds nothing that JSON cannot, and < is written as an escape
 	if plain {
@@ -192,7 +199,11 @@ func (row *kernelRow) store(d *detail, plain bool) {
 		return
 	}
 	var packed bytes.Buffer
-	_ = flate.StatelessDeflate(&packed, text, true, nil) // a buffer takes everything
+	packer := packers.Get().(*flate.Writer)
+	defer packers.Put(packer)
+	packer.Reset(&packed)
+	_, _ = packer.Write(text) // a buffer takes everything
+	_ = packer.Close()
 	row.Packed = template.HTML(base64.StdEncoding.EncodeToString(packed.Bytes()))
 }
 

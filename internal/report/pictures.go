@@ -2,6 +2,7 @@ package report
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
@@ -35,7 +36,20 @@ type picture struct {
 	LineBytes int    `json:"lineBytes,omitempty"`
 	Banks     int    `json:"banks,omitempty"`
 	// Spans holds a lane, an offset from the first line or row of banks, and a length.
-	Spans [][3]uint64 `json:"spans"`
+	Spans spans `json:"spans"`
+}
+
+type spans [][3]uint64
+
+// MarshalJSON writes each span as its difference from the one before, which packs far better.
+func (s spans) MarshalJSON() ([]byte, error) {
+	differences := make([][3]int64, len(s))
+	var last [3]uint64
+	for i, span := range s {
+		differences[i] = [3]int64{int64(span[0] - last[0]), int64(span[1] - last[1]), int64(span[2] - last[2])}
+		last = span
+	}
+	return json.Marshal(differences)
 }
 
 func lineFactor(a *results.Access) float64 { return fraction(a.CacheLines, a.FewestCacheLines) }

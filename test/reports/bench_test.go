@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"syscall"
@@ -84,6 +85,9 @@ func BenchmarkLargeTrace(b *testing.B) {
 					if format == "parquet" {
 						out = filepath.Join(b.TempDir(), "tables")
 					}
+					// A child's peak starts from its parent's.
+					debug.FreeOSMemory()
+					check(b, os.WriteFile("/proc/self/clear_refs", []byte("5"), 0))
 					var state *os.ProcessState
 					for b.Loop() {
 						state = succeed(b, testkit.Wavegraft(b), "report", dir, "--format", format, "-o", out).state

@@ -66,9 +66,10 @@ function connect(kernel) {
     block.executed = block.executions * block.size;
     kernel.executed += block.executed;
     block.showsLanes = block.active != null && block.executions > 0 && !block.texts.every(text => text.startsWith('s_'));
+    let address = block.address;
     block.instructions = block.texts.map((text, i) => {
       const line = kernel.files[block.files[i]]?.byNumber.get(block.lines[i]);
-      const instruction = {index: kernel.instructions.length, address: block.addresses[i], text, block, line, marks: []};
+      const instruction = {index: kernel.instructions.length, address: address += block.offsets[i], text, block, line, marks: []};
       kernel.instructions.push(instruction);
       if (line) {
         line.instructions.push(instruction);

@@ -48,7 +48,7 @@ function sourceRow(kernel, line, most, withLanes) {
 }
 
 function blockHeading(kernel, block) {
-  if (!kernel.counted) return heading('', hex(block.addresses[0]));
+  if (!kernel.counted) return heading('', hex(block.address));
   if (!block.executions) return heading('', 'never ran');
   return heading('', html('b', {}, percent(block.executed / kernel.executed)), ` · ran ${many(block.executions, 'time')}`,
     block.showsLanes && ` · ${(block.active / block.executions).toFixed(1)} of ${block.lanes} lanes`,

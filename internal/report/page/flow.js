@@ -72,6 +72,6 @@ function drawNode(kernel, block, y, most) {
   return block.node = svg('g', {class: block.executions ? 'node' : 'node cold', style: heat(block.executed, most), onclick: () => go(kernel, {block})},
     svg('title', {}, `${many(block.size, 'instruction')}, run ${many(block.executions, 'time')}`),
     svg('rect', {x: -node.width / 2, y, width: node.width, height: node.height, rx: 5}),
-    svg('text', {y: y + 13, 'font-weight': 700}, block.addresses[0].toString(16) + (line ? ` · line ${line.number}` : '')),
+    svg('text', {y: y + 13, 'font-weight': 700}, block.address.toString(16) + (line ? ` · line ${line.number}` : '')),
     svg('text', {y: y + 26}, `${brief(block.executions)} × ${block.size} ins${lanes}`));
 }

@@ -158,5 +158,9 @@ window.addEventListener('hashchange', () => follow(location.hash, true));
 {
   const linked = kernelRows[/^#k(\d+)/.exec(location.hash)?.[1]];
   const firstFinding = document.querySelector('#findings a[href^="#k"]')?.hash;
-  follow(linked ? location.hash : firstFinding ?? '#k0', Boolean(linked));
+  const showAllRows = () => {
+    document.documentElement.className = '';
+    reveal(kernelRows[shown?.number]);
+  };
+  follow(linked ? location.hash : firstFinding ?? '#k0', Boolean(linked)).finally(() => setTimeout(showAllRows, 100));
 }

@@ -7,7 +7,9 @@ const cardsAtOnce = 6;
 // pieces cuts the lanes' bytes at every multiple of unit.
 function pieces(spans, unit) {
   const cut = [];
-  for (let [lane, offset, length] of spans) {
+  let span = [0, 0, 0];
+  for (const difference of spans) {
+    let [lane, offset, length] = span = span.map((last, i) => last + difference[i]);
     while (length > 0) {
       const start = offset % unit, size = Math.min(length, unit - start);
       cut.push({lane, index: Math.floor(offset / unit), start, size});
