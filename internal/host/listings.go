@@ -41,19 +41,40 @@ func (s *session) keepCode(folder string, r *results.Results) error {
 }
 
 func (t *tally) list(counted []results.Block) (kept.Listing, error) {
-	l := lister{kept.Listing{Kernel: t.kernel.Name, CodeObject: t.code.id}, t}
+	l := lister{Listing: kept.Listing{Kernel: t.kernel.Name, CodeObject: t.code.id}, tally: t}
 	var err error
 	if tool.IsInstrumented(t.code.object) {
 		err = l.addCounted(counted)
 	} else {
 		err = l.addReachable()
 	}
+	l.Files, l.Frames, l.Names = l.files.values, l.frames.values, l.names.values
 	return l.Listing, err
 }
 
 type lister struct {
 	kept.Listing
 	*tally
+	files, names numbering[string]
+	frames       numbering[kept.Frame]
+}
+
+// numbering numbers values from 0 as they first appear.
+type numbering[T comparable] struct {
+	values  []T
+	numbers map[T]int
+}
+
+func (n *numbering[T]) of(value T) int {
+	number, known := n.numbers[value]
+	if !known {
+		if n.numbers == nil {
+			n.numbers = make(map[T]int)
+		}
+		number = len(n.values)
+		n.values, n.numbers[value] = append(n.values, value), number
+	}
+	return number
 }
 
 func (l *lister) addReachable() error {
@@ -95,10 +116,10 @@ func (l *lister) add(function string, insts []flow.Inst) {
 	for i, inst := range insts {
 		listed[i] = kept.Instruction{Address: inst.Address, Text: inst.String()}
 		if line, ok := l.code.object.UserLine(inst.Address); ok {
-			if !slices.Contains(l.Files, line.File) {
-				l.Files = append(l.Files, line.File)
-			}
-			listed[i].File, listed[i].Line = slices.Index(l.Files, line.File), line.Line
+			listed[i].File, listed[i].Line = l.files.of(line.File), line.Line
+		}
+		for _, f := range slices.Backward(inlined(l.code.object, inst.Address)) {
+			listed[i].Frame = 1 + l.frames.of(kept.Frame{Function: l.names.of(f.Function), File: l.names.of(f.File), Line: f.Line, Caller: listed[i].Frame})
 		}
 	}
 	l.Blocks = append(l.Blocks, kept.Block{Function: function, Instructions: listed})

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"os"
 	"strings"
+
+	"github.com/wavegraft/wavegraft/results"
 )
 
 // The code of the kernels that a tool measured, and the source files that it names.
@@ -18,6 +20,17 @@ type Listing struct {
 	CodeObject string   `json:"code_object"`
 	Files      []string `json:"files"`
 	Blocks     []Block  `json:"blocks"`
+	// Frames is the tree of inlined calls, and Names the functions and files in it.
+	Frames []Frame  `json:"frames,omitempty"`
+	Names  []string `json:"names,omitempty"`
+}
+
+// Frame is a place in a function. Frames are numbered from 1, and each comes after its caller.
+type Frame struct {
+	Function int `json:"function"` // in Listing.Names
+	File     int `json:"file"`     // likewise
+	Line     int `json:"line"`
+	Caller   int `json:"caller,omitempty"`
 }
 
 // Block is a basic block, as in results.Block.
@@ -33,6 +46,7 @@ type Instruction struct {
 	Text    string `json:"text"`
 	File    int    `json:"file,omitempty"` // in Listing.Files
 	Line    int    `json:"line,omitempty"`
+	Frame   int    `json:"frame,omitempty"` // the innermost, if it was inlined
 }
 
 // Source is a source file as it was when the program ran.
@@ -47,6 +61,22 @@ func (l *Listing) Place(inst Instruction) (file string, line int) {
 		return "", 0
 	}
 	return l.Files[inst.File], inst.Line
+}
+
+// Stack returns a frame and its callers, innermost first.
+func (l *Listing) Stack(frame int) (stack []results.Frame) {
+	name := func(i int) string {
+		if i < 0 || i >= len(l.Names) {
+			return ""
+		}
+		return l.Names[i]
+	}
+	for last := len(l.Frames); frame > 0 && frame <= last; {
+		f := l.Frames[frame-1]
+		stack = append(stack, results.Frame{Function: name(f.Function), File: name(f.File), Line: f.Line})
+		frame, last = f.Caller, frame-1
+	}
+	return stack
 }
 
 // maxSourceSize keeps a file that debug information names from filling memory.

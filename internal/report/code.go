@@ -24,14 +24,16 @@ func (s spot) String() string {
 // listedBlock is a block's counts, if it has any, together with its code.
 type listedBlock struct {
 	results.Block
-	callee uint64
-	code   []instruction // never empty
+	callee  uint64
+	listing *kept.Listing // nil where the code was not kept
+	code    []instruction // never empty
 }
 
 type instruction struct {
 	spot
 	address uint64
 	text    string
+	frame   int // in the listing
 	count   int // 1, but where the code was not kept one entry stands for the whole block
 }
 
@@ -70,7 +72,7 @@ func (l location) compare(other location) int {
 func (all listings) blocks(k *results.Kernel) []listedBlock {
 	blocks, index := make([]listedBlock, len(k.Blocks)), make(map[location]int)
 	for i, b := range k.Blocks {
-		whole := instruction{spot{b.File, b.Line}, b.Address, Count(uint64(b.Instructions), "instruction"), b.Instructions}
+		whole := instruction{spot{b.File, b.Line}, b.Address, Count(uint64(b.Instructions), "instruction"), 0, b.Instructions}
 		blocks[i] = listedBlock{Block: b, code: []instruction{whole}}
 		index[blocks[i].location()] = i
 	}
@@ -87,7 +89,7 @@ func (all listings) blocks(k *results.Kernel) []listedBlock {
 					Address: start.address, CodeObject: start.object, Instructions: len(listed.Instructions), Function: listed.Function}})
 			}
 			if len(listed.Instructions) == blocks[i].Instructions {
-				blocks[i].callee, blocks[i].code = listed.Callee, instructionsOf(listing, listed)
+				blocks[i].callee, blocks[i].listing, blocks[i].code = listed.Callee, listing, instructionsOf(listing, listed)
 			}
 		}
 	}
@@ -99,7 +101,7 @@ func instructionsOf(listing *kept.Listing, block kept.Block) []instruction {
 	code := make([]instruction, len(block.Instructions))
 	for i, inst := range block.Instructions {
 		file, line := listing.Place(inst)
-		code[i] = instruction{spot{file, line}, inst.Address, inst.Text, 1}
+		code[i] = instruction{spot{file, line}, inst.Address, inst.Text, inst.Frame, 1}
 	}
 	return code
 }

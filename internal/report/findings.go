@@ -145,6 +145,9 @@ func sortFindings(found []finding) {
 
 func errorFinding(e results.Error) finding {
 	f := finding{Level: "error", Topic: names.Safe(e.Kind), Advice: names.Safe(e.Detail), at: siteAt(spot{e.File, e.Line}, location{address: e.Address})}
+	if f.Advice != "" && e.Count > 1 {
+		f.Advice = "The first: " + f.Advice
+	}
 	what, where := "error", ""
 	if e.Access != "" {
 		what = names.Safe(e.Access)

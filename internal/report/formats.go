@@ -32,7 +32,7 @@ var Formats = []Format{
 	}},
 	{Name: "json", Write: func(w io.Writer, s *results.Stored, _ Options) error { return s.WriteJSON(w) }},
 	{Name: "html", Write: HTML},
-	{Name: "pprof", Binary: true, Write: func(w io.Writer, s *results.Stored, _ Options) error { return Profile(w, s.Results) }},
+	{Name: "pprof", Binary: true, Write: Profile},
 	{Name: "perfetto", Write: func(w io.Writer, s *results.Stored, _ Options) error { return Perfetto(w, s) }},
 	{Name: "parquet", Binary: true, Write: Parquet},
 	{Name: "locations", Write: Locations},

@@ -12,9 +12,13 @@ import (
 	"github.com/wavegraft/wavegraft/results"
 )
 
-// Profile writes r in pprof's format: a sample per executed block, whose stack is the block's
-// inlined frames and then, if it lies in a callee, the kernel.
-func Profile(w io.Writer, r *results.Results) error {
+// Profile writes the results in pprof's format: a sample for each run of executed instructions that
+// have one source. Its stack is their inlined frames and then, if they lie in a callee, the kernel.
+func Profile(w io.Writer, r *results.Stored, _ Options) error {
+	code, err := readListings(r.Parts...)
+	if err != nil {
+		return err
+	}
 	b := profileBuilder{
 		Profile: profile.Profile{
 			SampleType:        []*profile.ValueType{{Type: "executions", Unit: "count"}, {Type: "instructions", Unit: "count"}},
@@ -26,9 +30,10 @@ func Profile(w io.Writer, r *results.Results) error {
 		functions: make(map[[2]string]*profile.Function),
 	}
 	for _, kernel := range r.Kernels {
-		for _, block := range kernel.Blocks {
+		title := names.Short(kernel.Name, nameWidth)
+		for _, block := range code.blocks(&kernel) {
 			if block.Executions > 0 {
-				b.sample(kernel.Name, &block)
+				b.samples(kernel.Name, title, &block)
 			}
 		}
 	}
@@ -43,22 +48,36 @@ type profileBuilder struct {
 	functions map[[2]string]*profile.Function // by symbol and file
 }
 
-func (b *profileBuilder) sample(kernel string, block *results.Block) {
-	symbol := cmp.Or(block.Function, kernel)
-	frames := []results.Frame{{File: block.File, Line: block.Line}}
-	if len(block.Inlined) > 0 {
-		frames = slices.Clone(block.Inlined)
+// samples gives the block's executions to the first, so that they are counted once.
+func (b *profileBuilder) samples(kernel, title string, block *listedBlock) {
+	symbol, executions := cmp.Or(block.Function, kernel), int64(block.Executions)
+	for i, inst := range block.code {
+		if i == 0 || inst.spot != block.code[i-1].spot || inst.frame != block.code[i-1].frame {
+			frames := block.frames(inst)
+			frames[len(frames)-1].Function = symbol // debug information may spell it otherwise
+			stack := []*profile.Location{b.location(inst.address, frames...)}
+			if symbol != kernel {
+				stack = append(stack, b.location(0, results.Frame{Function: kernel}))
+			}
+			b.Sample = append(b.Sample, &profile.Sample{Location: stack, Value: []int64{0, 0}, Label: map[string][]string{"kernel": {title}}})
+		}
+		values := b.Sample[len(b.Sample)-1].Value
+		if values[1] += executions * int64(inst.count); i == 0 {
+			values[0] = executions
+		}
 	}
-	frames[len(frames)-1].Function = symbol // debug information may spell it otherwise
-	stack := []*profile.Location{b.location(block.Address, frames...)}
-	if symbol != kernel {
-		stack = append(stack, b.location(0, results.Frame{Function: kernel}))
+}
+
+// frames returns at least one, innermost first.
+func (b *listedBlock) frames(inst instruction) []results.Frame {
+	inlined := slices.Clone(b.Inlined)
+	if b.listing != nil {
+		inlined = b.listing.Stack(inst.frame)
 	}
-	b.Sample = append(b.Sample, &profile.Sample{
-		Location: stack,
-		Value:    []int64{int64(block.Executions), int64(block.Executed())},
-		Label:    map[string][]string{"kernel": {names.Short(kernel, nameWidth)}},
-	})
+	if len(inlined) == 0 {
+		return []results.Frame{{File: inst.File, Line: inst.Line}}
+	}
+	return inlined
 }
 
 func (b *profileBuilder) location(address uint64, frames ...results.Frame) *profile.Location {

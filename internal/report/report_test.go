@@ -96,7 +96,7 @@ func TestNamesStayTextInATerminal(t *testing.T) {
 
 func TestProfileTotalsEqualTheResults(t *testing.T) {
 	var out bytes.Buffer
-	if err := Profile(&out, sample()); err != nil {
+	if err := Profile(&out, &results.Stored{Results: sample()}, Options{}); err != nil {
 		t.Fatal(err)
 	}
 	parsed, err := profile.Parse(&out)

@@ -21,6 +21,15 @@ func TestPprofsTotalEqualsTheJSONs(t *testing.T) {
 	dir := recorded(t, "gfx908", "divergence", program(t, "rocsparse_spmv")...)
 	top := succeed(t, "go", "-C", testkit.Root(t), "tool", "pprof", "-top", "-nodefraction=0", export(t, dir, "pprof", "profile.pb.gz")).stdout
 	contains(t, top, fmt.Sprintf("100%% of %d total", asJSON(t, dir).Work().Instructions), "(inline)")
+
+	// The store's line starts no block, and its instructions are those that the table has for it.
+	store := lineOf(t, "transpose", "out[x * size + y]")
+	want := query(t, export(t, transpose(t), "parquet", "tables"), fmt.Sprint(`select sum(executions) from '$/instructions.parquet' where line = `, store))
+	lines := succeed(t, "go", "-C", testkit.Root(t), "tool", "pprof", "-top", "-lines", "-nodefraction=0", export(t, transpose(t), "pprof", "profile.pb.gz")).stdout
+	if !regexp.MustCompile(fmt.Sprintf(`(?m)^ *%s .* naive.*transpose.hip:%d$`, want, store)).MatchString(lines) {
+		t.Errorf("want %s instructions at line %d in:\n%s", want, store, lines)
+	}
+	contains(t, lines, "__syncthreads") // inlined in the middle of a block
 }
 
 func TestDuckDBsTotalsEqualTheJSONs(t *testing.T) {

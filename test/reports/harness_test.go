@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -62,19 +63,35 @@ func refused(t *testing.T, args []string, want ...string) {
 	}
 }
 
+var (
+	recordings sync.Map // by command line, a func() (dir string, err error)
+	shared     string   // the folder that holds them
+)
+
+func TestMain(m *testing.M) {
+	shared = testkit.Must(os.MkdirTemp("", "reports-"))
+	defer func() { _ = os.RemoveAll(shared) }()
+	m.Run()
+}
+
 // recorded returns the results of a run, which tests share and must not change.
 func recorded(t testing.TB, gpu, tools string, program ...string) string {
 	t.Helper()
-	return filepath.Join(testkit.Cached(t, "results", append([]string{testkit.Wavegraft(t), gpu, tools}, program...), func(dir string) error {
-		args := []string{"run", "--gpu", gpu, "--timeout", "5m", "--stats", filepath.Join(dir, "stats.jsonl"), "-o", filepath.Join(dir, "out")}
-		for tool := range strings.FieldsSeq(tools) {
-			args = append(args, "--tool", tool)
+	args := []string{"run", "--gpu", gpu, "--timeout", "5m"}
+	for tool := range strings.FieldsSeq(tools) {
+		args = append(args, "--tool", tool)
+	}
+	command := testkit.Wavegraft(t)
+	record, _ := recordings.LoadOrStore(fmt.Sprint(args, program), sync.OnceValues(func() (string, error) {
+		dir := testkit.Must(os.MkdirTemp(shared, ""))
+		if output, err := exec.Command(command, slices.Concat(args, []string{"-o", dir, "--"}, program)...).CombinedOutput(); err != nil {
+			return "", fmt.Errorf("%w\n%s", err, output)
 		}
-		if output, err := exec.Command(testkit.Wavegraft(t), slices.Concat(args, []string{"--"}, program)...).CombinedOutput(); err != nil {
-			return fmt.Errorf("%w\n%s", err, output)
-		}
-		return nil
-	}), "out")
+		return dir, nil
+	}))
+	dir, err := record.(func() (string, error))()
+	check(t, err)
+	return dir
 }
 
 func transpose(t testing.TB) string {

@@ -72,7 +72,7 @@ function select(kernel, selection) {
   highlighted = [];
   const light = (element, kind) => element && highlighted.push(element) && element.classList.add(kind);
   const chosen = block?.instructions ?? (instruction ? [instruction] : line?.instructions ?? []);
-  const lead = hottest(chosen, each => each.block.executions * (1 + each.marks.length));
+  const lead = hottest(chosen, each => (1 + each.block.executions) * (1 + each.marks.length));
   line ??= instruction ? instruction.line : chosen.find(each => each.line)?.line;
   if (instruction) for (const other of line?.instructions ?? []) light(rowOf(other), 'related');
   for (const each of chosen) {
