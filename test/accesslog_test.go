@@ -9,7 +9,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/wavegraft/wavegraft/internal/testkit"
@@ -64,6 +63,9 @@ type histories struct {
 
 // add takes the start of the allocation or mapping that holds an address from startOf, which gives 0 for none.
 func (h histories) add(a *waveAccess, startOf func(address uint64) uint64) {
+	if waits(a.kernel) && (a.space != "global" || a.kind != "store") { // how often it polls differs from run to run
+		return
+	}
 	wave := entry(entry(h.waves, a.kernel), a.dispatch)[a.wave]
 	if wave == nil {
 		wave = new(history)
@@ -187,13 +189,6 @@ func (l *loggedLanes) UnmarshalJSON(text []byte) error {
 	return nil
 }
 
-// racing lists, besides those that wait, the kernels whose addresses depend on the order in which waves run.
-var racing = map[string]string{}
-
-func races(kernel string) bool {
-	return waits(kernel) || slices.ContainsFunc(slices.Collect(maps.Keys(racing)), func(part string) bool { return strings.Contains(kernel, part) })
-}
-
 // wantTraceToEqualLog compares each wave's accesses, in order, as instruction, allocation and offset.
 func wantTraceToEqualLog(t *testing.T, dir, log string) {
 	t.Helper()
@@ -204,17 +199,15 @@ func wantTraceToEqualLog(t *testing.T, dir, log string) {
 	if got, want := slices.Sorted(maps.Keys(traced.waves)), slices.Sorted(maps.Keys(logged.waves)); !slices.Equal(got, want) || len(want) == 0 {
 		t.Fatalf("the trace has the kernels %q, and the log %q", got, want)
 	}
-	compared, excused := 0, 0
+	compared := 0
 	for kernel, dispatches := range logged.waves {
-		if races(kernel) {
-			excused++
-		} else if accesses, err := compareDispatches(traced.waves[kernel], dispatches); err != nil {
+		if accesses, err := compareDispatches(traced.waves[kernel], dispatches); err != nil {
 			t.Errorf("%s: %v", kernel, err)
 		} else {
 			compared += accesses
 		}
 	}
-	t.Logf("%d accesses of %d kernels agree, and %d more kernels race", compared, len(logged.waves)-excused, excused)
+	t.Logf("%d accesses of %d kernels agree", compared, len(logged.waves))
 }
 
 func compareDispatches(traced, logged map[uint64]map[waveName]*history) (accesses int, err error) {

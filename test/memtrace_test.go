@@ -4,10 +4,12 @@ import (
 	"encoding/csv"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/wavegraft/wavegraft/codeobj"
@@ -298,5 +300,54 @@ func TestTracesOfSeveralRunsShareTheirLocations(t *testing.T) {
 	}
 	if want := "map[0:5 1:5 2:5 3:128 4:128 location:1]"; fmt.Sprint(counts) != want || strings.Count(table, "\n") != 5 || rows[0][69] != "lane63" {
 		t.Errorf("the locations are\n%swith %v rows, want %s", table, counts, want)
+	}
+}
+
+func TestAFullDiskStopsTheTracedRun(t *testing.T) {
+	t.Parallel()
+	b, dir := knownBuilds[0], filepath.Join(t.TempDir(), "out")
+	// The trace is opened at the first launch, by when the program has made it a link to a device with no room.
+	script := `ln -s /dev/full "$0" && exec "$@" 100000`
+	args := []string{"run", "--gpu", b.gpu, "--tool", "memtrace", "-o", dir, "--", "sh", "-c", script, filepath.Join(results.FilesFolder(dir), "memory.trace")}
+	command := exec.CommandContext(t.Context(), testkit.Wavegraft(t), append(args, b.command(t, b.compile(t))...)...)
+	if output, _ := command.CombinedOutput(); command.ProcessState.ExitCode() != 125 || !strings.Contains(string(output), "memory.trace: no space left on device") {
+		t.Errorf("the run ended with %v and printed:\n%s", command.ProcessState, output)
+	}
+	if _, warning := wavegraft(t, "report", dir, "--format", "csv"); !strings.Contains(warning, "cut short") || testkit.Must(results.Read(dir)).Complete {
+		t.Errorf("the results pass for complete, or the warning is %q", warning)
+	}
+}
+
+// BenchmarkTraceStridedAccesses traces 1 and 10 million accesses of waves, and prints them as CSV. The peak
+// memory, of wavegraft or the program, must be the same for both. The peer is the same run without a tool.
+func BenchmarkTraceStridedAccesses(b *testing.B) {
+	const waves = 128
+	build := knownBuilds[0]
+	program := build.command(b, build.compile(b))
+	measure := func(b *testing.B, name string, args ...string) {
+		command := exec.CommandContext(b.Context(), testkit.Wavegraft(b), args...)
+		if err := command.Run(); err != nil {
+			b.Fatalf("%s: %v", command, err)
+		}
+		usage, _ := command.ProcessState.SysUsage().(*syscall.Rusage)
+		b.ReportMetric((command.ProcessState.UserTime() + command.ProcessState.SystemTime()).Seconds(), name+"-cpu-s")
+		b.ReportMetric(float64(usage.Maxrss)/1024, name+"-peak-MiB")
+	}
+	for _, millions := range []int{1, 10} {
+		b.Run(fmt.Sprintf("%dM", millions), func(b *testing.B) {
+			steps, dir := (millions*1e6+2*waves-1)/(2*waves), filepath.Join(b.TempDir(), "out")
+			command := append(slices.Clone(program), strconv.Itoa(steps))
+			for b.Loop() {
+				measure(b, "plain", append([]string{"run", "--gpu", build.gpu, "--"}, command...)...)
+				measure(b, "traced", append([]string{"run", "--gpu", build.gpu, "--tool", "memtrace", "-o", dir, "--"}, command...)...)
+				measure(b, "csv", "report", dir, "--format", "csv")
+			}
+			accesses := kernelNamed(testkit.Must(results.Read(dir)), "stream").Accesses
+			if got := accesses[0].Executions + accesses[1].Executions; got != uint64(2*waves*steps) {
+				b.Fatalf("%d accesses were traced, not %d", got, 2*waves*steps)
+			}
+			size := testkit.Must(os.Stat(filepath.Join(results.FilesFolder(dir), "memory.trace"))).Size()
+			b.ReportMetric(float64(size)/float64(2*waves*steps), "bytes/access")
+		})
 	}
 }

@@ -56,11 +56,59 @@ type analyst struct {
 
 type span struct{ start, end uint64 }
 
+// verdict is the figures of one row.
+type verdict struct {
+	lines, fewest, cycles, conflicts uint64
+	stride                           int64
+	strided                          bool
+}
+
+// precedent is the last row of a site that was judged. Most rows repeat it, moved by whole lines and rounds of banks.
+type precedent struct {
+	routes
+	addresses [trace.MaxLanes]uint64
+	verdict
+}
+
+// period is a multiple of every cache line, and of the bytes that all banks hold side by side.
+const period = 256
+
+func (p *precedent) covers(r *trace.Row, to routes) bool {
+	first := bits.TrailingZeros64(r.Active)
+	moved := r.Addresses[first] - p.addresses[first]
+	differs := moved % period
+	for lane, address := range r.Addresses {
+		differs |= (address - p.addresses[lane] - moved) & -(r.Active >> lane & 1)
+	}
+	return differs == 0 && to == p.routes
+}
+
 // add counts a row into the sums of its site.
-func (a *analyst) add(sum *results.Access, h *hardware, r *trace.Row, to routes) {
-	before := sum.Waste()
-	sum.Executions++
-	sum.Bytes += uint64(bits.OnesCount64(r.Active) * sum.LaneBytes)
+func (a *analyst) add(s *site, h *hardware, r *trace.Row, to routes) {
+	if s.last == nil {
+		s.last = new(precedent)
+	}
+	if !s.last.covers(r, to) {
+		s.last.routes, s.last.verdict = to, a.judge(&s.Access, h, r, to)
+		copy(s.last.addresses[:], r.Addresses)
+	}
+	v := &s.last.verdict
+	s.Executions++
+	s.Bytes += uint64(bits.OnesCount64(r.Active) * s.LaneBytes)
+	s.CacheLines += v.lines
+	s.FewestCacheLines += v.fewest
+	s.BankCycles += v.cycles
+	s.BankConflicts += v.conflicts
+	if v.strided {
+		countStride(&s.Access, v.stride)
+	}
+	if waste := v.lines - v.fewest + v.conflicts; s.Sample == nil || waste > s.Sample.Waste {
+		s.Sample = &results.Sample{Wave: r.Wave, Active: r.Active, Addresses: slices.Clone(r.Addresses), Waste: waste}
+	}
+}
+
+// judge also notes in sum which line size and how many banks it went by.
+func (a *analyst) judge(sum *results.Access, h *hardware, r *trace.Row, to routes) (v verdict) {
 	if to.global|to.scratch != 0 {
 		if sum.LineBytes = h.lineBytes; sum.Space == constant {
 			sum.LineBytes = scalarLineBytes
@@ -71,18 +119,13 @@ func (a *analyst) add(sum *results.Access, h *hardware, r *trace.Row, to routes)
 		}
 		a.interleave(only(r, to.scratch), uint64(sum.LaneBytes))
 		lines, bytes := a.cover(sum.LineBytes)
-		sum.CacheLines += lines
-		sum.FewestCacheLines += (bytes + uint64(sum.LineBytes) - 1) / uint64(sum.LineBytes)
+		v.lines, v.fewest = lines, (bytes+uint64(sum.LineBytes)-1)/uint64(sum.LineBytes)
 	}
 	if to.shared != 0 {
-		a.addBankCycles(sum, h, only(r, to.shared))
+		v.cycles, v.conflicts = a.bankCycles(sum, h, only(r, to.shared))
 	}
-	if stride, ok := usualStride(r); ok {
-		countStride(sum, stride)
-	}
-	if waste := sum.Waste() - before; sum.Sample == nil || waste > sum.Sample.Waste {
-		sum.Sample = &results.Sample{Wave: r.Wave, Active: r.Active, Addresses: slices.Clone(r.Addresses), Waste: waste}
-	}
+	v.stride, v.strided = usualStride(r)
+	return v
 }
 
 // interleave adds the spans of scratch offsets within the wave's slot, where each dword is followed by the other lanes'.
@@ -121,9 +164,9 @@ func (a *analyst) cover(lineBytes int) (lines, bytes uint64) {
 	return lines, bytes
 }
 
-// addBankCycles gives each group of lanes as many cycles as it wants dwords from its busiest bank.
+// bankCycles gives each group of lanes as many cycles as it wants dwords from its busiest bank.
 // Lanes share a dword for nothing, unless they update it atomically.
-func (a *analyst) addBankCycles(sum *results.Access, h *hardware, r *trace.Row) {
+func (a *analyst) bankCycles(sum *results.Access, h *hardware, r *trace.Row) (cycles, conflicts uint64) {
 	rules := &h.stores
 	if sum.Kind == load {
 		rules = &h.loads
@@ -149,10 +192,10 @@ func (a *analyst) addBankCycles(sum *results.Access, h *hardware, r *trace.Row) 
 		for _, dword := range a.dwords {
 			wanted[int(dword)&(rule.banks-1)]++
 		}
-		cycles := uint64(slices.Max(wanted[:rule.banks]))
-		sum.BankCycles += cycles
-		sum.BankConflicts += cycles - 1
+		busiest := uint64(slices.Max(wanted[:rule.banks]))
+		cycles, conflicts = cycles+busiest, conflicts+busiest-1
 	}
+	return cycles, conflicts
 }
 
 // usualStride returns the distance per lane that more than half of the neighbouring active lanes have.

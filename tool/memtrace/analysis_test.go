@@ -9,7 +9,7 @@ import (
 )
 
 func judge(h *hardware, space, kind string, bytes int, active uint64, address func(lane int) int) results.Access {
-	sum := results.Access{Site: results.Site{Space: space, Kind: kind, LaneBytes: bytes}}
+	sum := site{Access: results.Access{Site: results.Site{Space: space, Kind: kind, LaneBytes: bytes}}}
 	r := &trace.Row{
 		Dispatch: &trace.Dispatch{Apertures: trace.Apertures{Shared: 1 << 16, Scratch: 2 << 16}},
 		Location: &trace.Location{Site: sum.Site}, Active: active, Addresses: make([]uint64, 64),
@@ -18,7 +18,7 @@ func judge(h *hardware, space, kind string, bytes int, active uint64, address fu
 		r.Addresses[lane] = uint64(address(lane))
 	}
 	new(analyst).add(&sum, h, r, routesOf(r))
-	return sum
+	return sum.Access
 }
 
 const allLanes = ^uint64(0)
@@ -138,6 +138,24 @@ func TestPlacesAreReadFromEachGenerationsBits(t *testing.T) {
 		le.PutUint64(record[idAt:], 0xf5<<32|uint64(c.id))
 		if !c.on.readRecord(&r, record) || r.Place != c.want {
 			t.Errorf("%#x is %+v, want %+v", c.id, r.Place, c.want)
+		}
+	}
+}
+
+func TestARepeatedRowGetsTheVerdictThatItWouldGetAlone(t *testing.T) {
+	random := rand.New(rand.NewPCG(2, 2))
+	for _, space := range []string{"global", shared, scratch} {
+		s := &site{Access: results.Access{Site: results.Site{Space: space, Kind: load, LaneBytes: 4}}}
+		var lines, cycles uint64
+		for range 2000 {
+			base, stride, active := []int{1, 4, 64, 256}[random.IntN(4)]*random.IntN(5), 4<<random.IntN(2), allLanes>>random.IntN(2)
+			alone := judge(&cdna4, space, load, 4, active, func(lane int) int { return base + stride*lane })
+			lines, cycles = lines+alone.CacheLines, cycles+alone.BankCycles
+			r := &trace.Row{Location: &trace.Location{Site: s.Site}, Active: active, Addresses: alone.Sample.Addresses}
+			new(analyst).add(s, &cdna4, r, routesOf(r))
+		}
+		if s.CacheLines != lines || s.BankCycles != cycles {
+			t.Errorf("%s: %d lines and %d cycles, want %d and %d", space, s.CacheLines, s.BankCycles, lines, cycles)
 		}
 	}
 }

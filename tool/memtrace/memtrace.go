@@ -168,7 +168,7 @@ func (t *Tool) record(d *dispatch, r tool.Record) error {
 		t.writer.SetApertures(&d.Dispatch, aperturesOf(r.Data))
 	}
 	routes := routesOf(row)
-	t.analyst.add(&site.Access, k.hardware, row, routes)
+	t.analyst.add(site, k.hardware, row, routes)
 	d.atlas.count(only(row, routes.global), &site.Site)
 	t.writer.Write(row)
 	return nil
@@ -194,8 +194,20 @@ func (t *Tool) Finish(into *results.Results) error {
 	if t.writer == nil {
 		return nil
 	}
-	if err := errors.Join(t.writer.Close(), t.file.Close()); err != nil && !t.stopped {
+	err := t.writer.Close()
+	if err != nil {
+		t.makeRoom()
+	}
+	if err = errors.Join(err, t.file.Close()); err != nil && !t.stopped {
 		return writeFailure(err)
 	}
 	return nil
+}
+
+// makeRoom gives up the end of a trace that has filled the disk, so that the sums can be stored.
+func (t *Tool) makeRoom() {
+	const most = 8 << 20
+	if info, err := t.file.Stat(); err == nil {
+		_ = t.file.Truncate(info.Size() - min(info.Size()/8, most)) // if it cannot be, storing the sums says so
+	}
 }

@@ -75,6 +75,7 @@ type kernel struct {
 type site struct {
 	results.Access
 	location *trace.Location
+	last     *precedent // nil before the first row
 }
 
 func (t *Tool) newKernel(d *tool.Dispatch) (*kernel, error) {
@@ -98,7 +99,7 @@ func (t *Tool) newKernel(d *tool.Dispatch) (*kernel, error) {
 	}
 	locations := t.writer.Define(trace.Kernel{Name: d.Kernel.Name, Entry: note.Entry, Lanes: d.Kernel.Descriptor.Lanes(), Dies: k.dieRegister != 0}, traced)
 	for i, tag := range tags {
-		k.byTag[tag] = &site{results.Access{Site: traced[i]}, &locations[i]}
+		k.byTag[tag] = &site{Access: results.Access{Site: traced[i]}, location: &locations[i]}
 	}
 	return k, nil
 }

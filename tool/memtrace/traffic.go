@@ -103,18 +103,26 @@ func (a *atlas) open(k *kernel, reach func(tool.Allocation)) {
 
 // count adds the bytes of each active lane to its buffer.
 func (a *atlas) count(r *trace.Row, site *results.Site) {
+	lanes := 0
 	for _, address := range r.Lanes() {
 		if !a.last.holds(address) {
-			a.last = a.regionOf(address)
+			a.last.add(site, lanes)
+			a.last, lanes = a.regionOf(address), 0
 		}
-		switch site.Kind {
-		case load:
-			a.last.traffic.Loaded += uint64(site.LaneBytes)
-		case store:
-			a.last.traffic.Stored += uint64(site.LaneBytes)
-		default:
-			a.last.traffic.Atomic += uint64(site.LaneBytes)
-		}
+		lanes++
+	}
+	a.last.add(site, lanes)
+}
+
+func (r *region) add(site *results.Site, lanes int) {
+	switch bytes := uint64(lanes * site.LaneBytes); {
+	case lanes == 0:
+	case site.Kind == load:
+		r.traffic.Loaded += bytes
+	case site.Kind == store:
+		r.traffic.Stored += bytes
+	default:
+		r.traffic.Atomic += bytes
 	}
 }
 
