@@ -2,13 +2,16 @@ package test
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"hash/maphash"
 	"maps"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/wavegraft/wavegraft/internal/testkit"
@@ -20,12 +23,12 @@ import (
 var ownMappings = []string{"env", "HSA_DISABLE_FRAGMENT_ALLOCATOR=1"}
 
 // logAccesses runs a program without tools, and returns the emulator's log and what the program printed.
-func logAccesses(t *testing.T, gpu string, command []string) (log, stdout string) {
+func logAccesses(t *testing.T, gpu string, command []string, flags ...string) (log, stdout string) {
 	log = filepath.Join(t.TempDir(), "accesses.jsonl")
 	if command[0] == "env" {
 		command = command[1:]
 	}
-	stdout, _ = wavegraft(t, slices.Concat([]string{"run", "--gpu", gpu, "--access-log", log, "--"}, ownMappings, command)...)
+	stdout, _ = wavegraft(t, slices.Concat([]string{"run", "--gpu", gpu, "--access-log", log}, flags, []string{"--"}, ownMappings, command)...)
 	return log, stdout
 }
 
@@ -201,7 +204,7 @@ func wantTraceToEqualLog(t *testing.T, dir, log string) {
 	}
 	compared := 0
 	for kernel, dispatches := range logged.waves {
-		if accesses, err := compareDispatches(traced.waves[kernel], dispatches); err != nil {
+		if accesses, err := compareDispatches(traced.waves[kernel], dispatches, takesTurns(kernel)); err != nil {
 			t.Errorf("%s: %v", kernel, err)
 		} else {
 			compared += accesses
@@ -210,13 +213,30 @@ func wantTraceToEqualLog(t *testing.T, dir, log string) {
 	t.Logf("%d accesses of %d kernels agree", compared, len(logged.waves))
 }
 
-func compareDispatches(traced, logged map[uint64]map[waveName]*history) (accesses int, err error) {
+// takesTurns reports whether a kernel's workgroups draw their shares of the work from a counter.
+func takesTurns(kernel string) bool {
+	return waits(kernel) && strings.Contains(kernel, "ordered_block_id")
+}
+
+// byDigest names waves by what they did, in place of their group.
+func byDigest(waves map[waveName]*history) map[waveName]*history {
+	renamed := map[waveName]*history{}
+	for i, wave := range slices.SortedFunc(maps.Values(waves), func(a, b *history) int { return cmp.Compare(a.digest, b.digest) }) {
+		renamed[waveName{Wave: i}] = wave
+	}
+	return renamed
+}
+
+func compareDispatches(traced, logged map[uint64]map[waveName]*history, anyGroup bool) (accesses int, err error) {
 	if len(traced) != len(logged) {
 		return 0, fmt.Errorf("%d dispatches are traced, and %d logged", len(traced), len(logged))
 	}
 	numbers := slices.Sorted(maps.Keys(traced))
 	for i, number := range slices.Sorted(maps.Keys(logged)) {
 		waves := traced[numbers[i]]
+		if anyGroup {
+			waves, logged[number] = byDigest(waves), byDigest(logged[number])
+		}
 		if len(waves) != len(logged[number]) {
 			return 0, fmt.Errorf("in its dispatch %d, %d waves are traced and %d logged", i, len(waves), len(logged[number]))
 		}
@@ -230,6 +250,17 @@ func compareDispatches(traced, logged map[uint64]map[waveName]*history) (accesse
 	return accesses, nil
 }
 
+// shortKernels selects all but those in which rocRAND seeds its 131,072 engines, whose log would take gigabytes.
+func shortKernels(stats map[string]counts) string {
+	var names []string
+	for name := range stats {
+		if !strings.Contains(name, "init_engines_kernel") {
+			names = append(names, regexp.QuoteMeta(name))
+		}
+	}
+	return "^(" + strings.Join(names, "|") + ")$"
+}
+
 func TestLibraryTracesEqualTheEmulatorsLog(t *testing.T) {
 	for _, program := range testkit.Programs(t) {
 		if program.Library == "" || !testkit.Full() && program.Name != "rocsparse_spmv" {
@@ -238,8 +269,12 @@ func TestLibraryTracesEqualTheEmulatorsLog(t *testing.T) {
 		t.Run(program.Name, func(t *testing.T) {
 			t.Parallel()
 			command, dir := program.Build(t, testkit.Plain), filepath.Join(t.TempDir(), "out")
-			log, plain := logAccesses(t, "gfx908", command)
-			if traced, _ := wavegraft(t, slices.Concat([]string{"run", "--gpu", "gfx908", "--tool", "memtrace", "-o", dir, "--"}, command)...); traced != plain {
+			var flags []string
+			if program.Library == "rocrand" {
+				flags = []string{"--kernel", shortKernels(run(t, "gfx908", "", command).stats)}
+			}
+			log, plain := logAccesses(t, "gfx908", command, flags...)
+			if traced, _ := wavegraft(t, slices.Concat([]string{"run", "--gpu", "gfx908", "--tool", "memtrace", "-o", dir}, flags, []string{"--"}, command)...); traced != plain {
 				t.Errorf("plain, the program printed:\n%s\ntraced:\n%s", plain, traced)
 			}
 			wantTraceToEqualLog(t, dir, log)

@@ -14,9 +14,9 @@ type accessFile struct {
 	log *vgpu.AccessLog // nil if none is wanted
 }
 
-func (f *accessFile) prepare(path string) *vgpu.AccessLog {
-	if path != "" {
-		f.log = vgpu.NewAccessLog(f)
+func (f *accessFile) prepare(options *Options) *vgpu.AccessLog {
+	if options.AccessLog != "" {
+		f.log = vgpu.NewAccessLog(f, options.Kernels.Matches)
 	}
 	return f.log
 }

@@ -40,7 +40,7 @@ func (s *session) startVirtualGPU() (*virtualGPU, error) {
 		Seed:       s.options.Seed,
 
 		NoHostAtomics: s.options.NoHostAtomics,
-		AccessLog:     g.accesses.prepare(s.options.AccessLog),
+		AccessLog:     g.accesses.prepare(s.options),
 	})
 	if err != nil {
 		return nil, errors.Join(err, os.RemoveAll(g.dir))

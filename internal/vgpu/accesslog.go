@@ -15,6 +15,8 @@ import (
 
 // AccessLog writes a line of JSON for each memory access that a wave makes. It is safe for concurrent use.
 type AccessLog struct {
+	selects func(kernel string) bool
+
 	mu         sync.Mutex
 	out        *bufio.Writer
 	dispatches uint64
@@ -22,8 +24,10 @@ type AccessLog struct {
 	mappings   []*memory.Region
 }
 
-// NewAccessLog returns a log that writes to w.
-func NewAccessLog(w io.Writer) *AccessLog { return &AccessLog{out: bufio.NewWriterSize(w, 1<<16)} }
+// NewAccessLog returns a log of the selected kernels.
+func NewAccessLog(w io.Writer, selects func(kernel string) bool) *AccessLog {
+	return &AccessLog{selects: selects, out: bufio.NewWriterSize(w, 1<<16)}
+}
 
 // Flush writes what is held back, and returns the first failure to write.
 func (l *AccessLog) Flush() error {
@@ -34,7 +38,7 @@ func (l *AccessLog) Flush() error {
 
 // watch numbers a dispatch, and returns what takes down its accesses.
 func (l *AccessLog) watch(pid int, kernel string, space *memory.Space) func(*shader.Access) {
-	if l == nil || kernel == "" {
+	if l == nil || kernel == "" || !l.selects(kernel) {
 		return nil
 	}
 	l.mu.Lock()

@@ -32,7 +32,7 @@ type Config struct {
 	// NoHostAtomics makes the GPU one whose PCIe link carries no atomics: a kernel's atomic on host memory is a fault.
 	NoHostAtomics bool
 
-	// AccessLog, unless nil, takes down the memory accesses of every kernel that has a name.
+	// AccessLog, unless nil, takes down the memory accesses of kernels that have a name.
 	AccessLog *AccessLog
 
 	// OnDispatch is called for each kernel that ran to its end.
