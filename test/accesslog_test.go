@@ -9,7 +9,6 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -250,34 +249,42 @@ func compareDispatches(traced, logged map[uint64]map[waveName]*history, anyGroup
 	return accesses, nil
 }
 
-// shortKernels selects all but those in which rocRAND seeds its 131,072 engines, whose log would take gigabytes.
-func shortKernels(stats map[string]counts) string {
-	var names []string
-	for name := range stats {
-		if !strings.Contains(name, "init_engines_kernel") {
-			names = append(names, regexp.QuoteMeta(name))
+func wantProgramsTraceToEqualLog(t *testing.T, program testkit.Program, chain testkit.Toolchain) {
+	t.Run(program.Name+"/"+chain.String(), func(t *testing.T) {
+		t.Parallel()
+		command, dir := program.Build(t, chain), filepath.Join(t.TempDir(), "out")
+		var flags []string
+		if program.Library == "rocrand" { // the log of seeding its 131,072 engines would take gigabytes
+			flags = []string{"--kernel", "generate"}
 		}
-	}
-	return "^(" + strings.Join(names, "|") + ")$"
+		log, plain := logAccesses(t, chain.Target, command, flags...)
+		traced, _ := wavegraft(t, slices.Concat([]string{"run", "--gpu", chain.Target, "--tool", "memtrace", "-o", dir}, flags, []string{"--"}, command)...)
+		if traced != plain {
+			t.Errorf("plain, the program printed:\n%s\ntraced:\n%s", plain, traced)
+		}
+		wantTraceToEqualLog(t, dir, log)
+	})
 }
 
 func TestLibraryTracesEqualTheEmulatorsLog(t *testing.T) {
 	for _, program := range testkit.Programs(t) {
-		if program.Library == "" || !testkit.Full() && program.Name != "rocsparse_spmv" {
-			continue
+		if program.Library != "" && (testkit.Full() || program.Name == "rocsparse_spmv") {
+			wantProgramsTraceToEqualLog(t, program, testkit.Plain)
 		}
-		t.Run(program.Name, func(t *testing.T) {
-			t.Parallel()
-			command, dir := program.Build(t, testkit.Plain), filepath.Join(t.TempDir(), "out")
-			var flags []string
-			if program.Library == "rocrand" {
-				flags = []string{"--kernel", shortKernels(run(t, "gfx908", "", command).stats)}
-			}
-			log, plain := logAccesses(t, "gfx908", command, flags...)
-			if traced, _ := wavegraft(t, slices.Concat([]string{"run", "--gpu", "gfx908", "--tool", "memtrace", "-o", dir}, flags, []string{"--"}, command)...); traced != plain {
-				t.Errorf("plain, the program printed:\n%s\ntraced:\n%s", plain, traced)
-			}
-			wantTraceToEqualLog(t, dir, log)
-		})
+	}
+}
+
+// These have stacks, callees, generic pointers and no register to spare.
+func TestHardProgramsTracesEqualTheEmulatorsLog(t *testing.T) {
+	wantProgramsTraceToEqualLog(t, testkit.ProgramNamed(t, "private_arrays"), testkit.Plain)
+	if !testkit.Full() {
+		return
+	}
+	for _, c := range []struct{ program, compiler, gpu, level string }{
+		{"full_registers", "hipcc", "gfx908", "O3"}, {"full_registers", "clang22", "gfx1201", "O3"}, {"function_pointers", "hipcc", "gfx1030", "O3"},
+		{"function_pointers", "hipcc", "gfx908", "O0"}, {"private_arrays", "clang22", "gfx942", "O3"}, {"calls", "clang22", "gfx90a", "O3"},
+		{"lds", "clang22", "gfx1100", "O3"}, {"globals", "clang22", "gfx1201", "O0"},
+	} {
+		wantProgramsTraceToEqualLog(t, testkit.ProgramNamed(t, c.program), testkit.Toolchain{Compiler: c.compiler, Target: c.gpu, Level: c.level})
 	}
 }
