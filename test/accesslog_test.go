@@ -115,7 +115,7 @@ func (h histories) readTrace(dir string) {
 	stored := testkit.Must(trace.Open(testkit.Must(results.Open(dir)).Parts))
 	offsetOf := func(r *trace.Row) int64 { return int64(r.Location.Address - r.Location.Kernel.Entry) }
 	for row, err := range stored.Rows() {
-		if space := testkit.Must(row, err).Location.Space; space == "global" || space == "flat" {
+		if space := testkit.Must(row, err).Location.Space; space != "shared" && space != "scratch" {
 			for _, address := range row.Lanes() {
 				if _, found := row.Dispatch.Find(address); !found && address>>48 == 0 {
 					entry(h.unallocated, row.Dispatch.Kernel)[offsetOf(row)] = true
@@ -154,9 +154,6 @@ func (h histories) readLog(t *testing.T, path string) {
 		}
 		if err := json.Unmarshal(lines.Bytes(), &line); err != nil {
 			t.Fatalf("%s: %v", lines.Text(), err)
-		}
-		if line.Space == "constant" {
-			continue
 		}
 		a := waveAccess{line.Dispatch, line.Kernel, line.waveName, line.Offset, line.Space, line.Kind, line.Bytes, line.Addresses.active, line.Addresses.addresses[:]}
 		h.add(&a, func(address uint64) uint64 {
@@ -254,8 +251,10 @@ func wantProgramsTraceToEqualLog(t *testing.T, program testkit.Program, chain te
 		t.Parallel()
 		command, dir := program.Build(t, chain), filepath.Join(t.TempDir(), "out")
 		var flags []string
-		if program.Library == "rocrand" { // the log of seeding its 131,072 engines would take gigabytes
+		if program.Library == "rocrand" { // the log of seeding its 131,072 engines would take 2 GB
 			flags = []string{"--kernel", "generate"}
+		} else if program.Name == "rocsparse_spmv" {
+			flags = []string{"--scalar"}
 		}
 		log, plain := logAccesses(t, chain.Target, command, flags...)
 		traced, _ := wavegraft(t, slices.Concat([]string{"run", "--gpu", chain.Target, "--tool", "memtrace", "-o", dir}, flags, []string{"--"}, command)...)

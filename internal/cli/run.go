@@ -54,7 +54,7 @@ command that cannot be executed 126, one that is not found 127, and a --timeout 
 	flags.StringArrayVar(&f.tools, "tool", nil, "measure with `TOOL`, which may be repeated: "+ToolNames()+", or a file of probes")
 	flags.StringArrayVar(&f.AllowFiles, "allow-files", nil, "let probes open the files in `DIR` by their absolute paths; may be repeated")
 	flags.IntVar(&f.RingSlots, "ring-slots", host.DefaultRingSlots, "give the ring from the GPU to the host `N` slots, a power of two")
-	flags.BoolVar(&Tracer.Scalar, "scalar", false, "make memtrace trace scalar loads too")
+	flags.BoolVar(&Tracer.Scalar, "scalar", false, "make memtrace and --access-log record scalar loads too")
 	flags.Var(&f.Kernels, "kernel", "record only kernels whose mangled or demangled name matches")
 	flags.Uint64Var(&f.Skip, "skip", 0, "pass over the first `N` dispatches of the selected kernels")
 	flags.Uint64Var(&f.Count, "count", 0, "record at most `N` dispatches")
@@ -88,6 +88,7 @@ func (f *runFlags) run(args []string) (err error) {
 	}
 	f.Tools = slices.Concat(f.Tools, named)
 	f.Command, f.Known, f.Log = args, KnownTools(), os.Stderr
+	f.LogScalarLoads = Tracer.Scalar
 	outcome, err := host.Run(f.Options)
 	Summarize(outcome, int(f.top), f.quiet)
 

@@ -16,7 +16,7 @@ type accessFile struct {
 
 func (f *accessFile) prepare(options *Options) *vgpu.AccessLog {
 	if options.AccessLog != "" {
-		f.log = vgpu.NewAccessLog(f, options.Kernels.Matches)
+		f.log = vgpu.NewAccessLog(f, options.Kernels.Matches, options.LogScalarLoads)
 	}
 	return f.log
 }

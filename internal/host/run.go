@@ -59,7 +59,8 @@ type Options struct {
 	Seed  uint64 // if not 0, the GPU takes the liberties that hardware may
 	Stats string // a file for the emulator's own counts
 	// AccessLog is a file for its own record of memory accesses.
-	AccessLog string
+	AccessLog      string
+	LogScalarLoads bool
 	// NoHostAtomics makes a kernel's atomic on host memory a fault.
 	NoHostAtomics bool
 

@@ -16,6 +16,7 @@ import (
 // AccessLog writes a line of JSON for each memory access that a wave makes. It is safe for concurrent use.
 type AccessLog struct {
 	selects func(kernel string) bool
+	scalar  bool
 
 	mu         sync.Mutex
 	out        *bufio.Writer
@@ -24,9 +25,9 @@ type AccessLog struct {
 	mappings   []*memory.Region
 }
 
-// NewAccessLog returns a log of the selected kernels.
-func NewAccessLog(w io.Writer, selects func(kernel string) bool) *AccessLog {
-	return &AccessLog{selects: selects, out: bufio.NewWriterSize(w, 1<<16)}
+// NewAccessLog returns a log of the selected kernels, with or without their scalar loads.
+func NewAccessLog(w io.Writer, selects func(kernel string) bool, scalar bool) *AccessLog {
+	return &AccessLog{selects: selects, scalar: scalar, out: bufio.NewWriterSize(w, 1<<16)}
 }
 
 // Flush writes what is held back, and returns the first failure to write.
@@ -47,6 +48,9 @@ func (l *AccessLog) watch(pid int, kernel string, space *memory.Space) func(*sha
 	name, _ := json.Marshal(kernel) // as any string can be
 	start := fmt.Appendf(nil, `{"dispatch":%d,"pid":%d,"kernel":%s`, l.dispatches, pid, name)
 	return func(a *shader.Access) {
+		if a.Space == "constant" && !l.scalar {
+			return
+		}
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.line = fmt.Appendf(append(l.line[:0], start...), `,"group":[%d,%d,%d],"wave":%d,"offset":%d,"space":%q,"kind":%q,"bytes":%d`,

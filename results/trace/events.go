@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"errors"
+	"slices"
 
 	"github.com/wavegraft/wavegraft/results"
 )
@@ -74,7 +75,8 @@ func (d *decoder) note(kind byte) {
 	case kind == endEvent:
 		delete(d.running, key)
 	case kind == allocationEvent:
-		dispatch.Allocations = append(dispatch.Allocations, Allocation{d.number(), d.number(), d.number()})
+		a := Allocation{d.number(), d.number(), d.number()}
+		dispatch.Allocations = slices.Insert(dispatch.Allocations, dispatch.firstAfter(a.Address), a)
 	case kind == aperturesEvent:
 		dispatch.Apertures = Apertures{uint32(d.number()), uint32(d.number())}
 	default:

@@ -5,6 +5,8 @@ package trace
 import (
 	"iter"
 	"math/bits"
+	"slices"
+	"sort"
 
 	"github.com/wavegraft/wavegraft/results"
 )
@@ -48,7 +50,7 @@ type Dispatch struct {
 	Part *results.Part `json:"-"`
 	// Apertures are known from the first flat access on.
 	Apertures Apertures `json:"-"`
-	// Allocations holds those that the rows up to the present one reach.
+	// Allocations holds those that the rows up to the present one reach, by address.
 	Allocations []Allocation `json:"-"`
 
 	key uint64 // in the file
@@ -62,12 +64,16 @@ type Allocation struct{ ID, Address, Size uint64 }
 
 // Find returns the allocation that holds an address.
 func (d *Dispatch) Find(address uint64) (Allocation, bool) {
-	for _, a := range d.Allocations {
+	for _, a := range slices.Backward(d.Allocations[:d.firstAfter(address)]) { // registered host memory may overlap
 		if address-a.Address < a.Size {
 			return a, true
 		}
 	}
 	return Allocation{}, false
+}
+
+func (d *Dispatch) firstAfter(address uint64) int {
+	return sort.Search(len(d.Allocations), func(i int) bool { return d.Allocations[i].Address > address })
 }
 
 // Place is where in the hardware a wave runs. The compute unit counts within its shader engine, and that within its die.
