@@ -87,18 +87,18 @@ func (b *Builder) bufferAddress(a Access, into isa.Reg) {
 }
 
 // choose emits one body for a set SCC and another for a clear one. Either may be nil.
-func (w *bufferWalk) choose(set, clear func()) {
+func (w *bufferWalk) choose(ifSet, ifClear func()) {
 	other, done := w.NewLabel(), w.NewLabel()
-	if set == nil {
+	if ifSet == nil {
 		w.Branch(isa.SCbranchScc1, done)
 	} else {
 		w.Branch(isa.SCbranchScc0, other)
-		if set(); clear != nil {
+		if ifSet(); ifClear != nil {
 			w.Branch(isa.SBranch, done)
 		}
 	}
-	if w.Bind(other); clear != nil {
-		clear()
+	if w.Bind(other); ifClear != nil {
+		ifClear()
 	}
 	w.Bind(done)
 }

@@ -61,7 +61,8 @@ func (l *AccessLog) watch(pid int, kernel string, space *memory.Space) func(*sha
 }
 
 func (l *AccessLog) appendAddresses(a *shader.Access, space *memory.Space) {
-	line, mappings := append(l.line, `,"addresses":[`...), l.mappings[:0]
+	line, mappings := l.line, l.mappings[:0]
+	line = append(line, `,"addresses":[`...)
 	for lane, address := range a.Addresses {
 		if lane > 0 {
 			line = append(line, ',')
@@ -84,5 +85,6 @@ func (l *AccessLog) appendAddresses(a *shader.Access, space *memory.Space) {
 		}
 		line = fmt.Appendf(line, `{"address":%d,"size":%d}`, r.Address, r.Size)
 	}
-	l.line, l.mappings = append(line, "]}\n"...), mappings
+	line = append(line, "]}\n"...)
+	l.line, l.mappings = line, mappings
 }
