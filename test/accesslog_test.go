@@ -24,9 +24,6 @@ var ownMappings = []string{"env", "HSA_DISABLE_FRAGMENT_ALLOCATOR=1"}
 // logAccesses runs a program without tools, and returns the emulator's log and what the program printed.
 func logAccesses(t *testing.T, gpu string, command []string, flags ...string) (log, stdout string) {
 	log = filepath.Join(t.TempDir(), "accesses.jsonl")
-	if command[0] == "env" {
-		command = command[1:]
-	}
 	stdout, _ = wavegraft(t, slices.Concat([]string{"run", "--gpu", gpu, "--access-log", log}, flags, []string{"--"}, ownMappings, command)...)
 	return log, stdout
 }

@@ -52,7 +52,7 @@ func (b knownBuild) compile(t testing.TB, flags ...string) string {
 func (b knownBuild) command(t testing.TB, code string) []string {
 	launcher := testkit.Clang(t, filepath.Join(testkit.Root(t), "test/testdata/memtrace/launch.hip"), "gfx908")
 	if b.gpu == "gfx950" {
-		return testkit.AsGFX942(launcher, testkit.LabelAsGFX942(t, code, code+".labelled"))
+		return testkit.AsGFX942(t, launcher, testkit.LabelAsGFX942(t, code, code+".labelled"))
 	}
 	return []string{launcher, code}
 }
