@@ -95,7 +95,8 @@ func overwrite(ctx context.Context, ed *Edit, file region, units []*unit, change
 			return err
 		}
 		if data.size > u.at.size {
-			return fmt.Errorf("the code at offset %#x is an array of %d bytes among other data, which cannot grow to %d",
+			return fmt.Errorf("the code at offset %#x is an array of %d bytes among other data, which cannot grow to %d: "+
+				"run --tool instruments it as it is loaded, or extract it, change that file and build the program with it",
 				u.at.start, u.at.size, data.size)
 		}
 		changes.put(u.at.start-file.start, padded(data, u.at.size))
@@ -104,6 +105,14 @@ func overwrite(ctx context.Context, ed *Edit, file region, units []*unit, change
 }
 
 func (e *embedded) rebuild(ctx context.Context, ed *Edit) (region, error) {
+	if !ed.touchesAny(e.units) {
+		return e.at, nil
+	}
+	if module, err := openIREE(e.at); err != nil {
+		return region{}, err
+	} else if module != nil {
+		return module.rebuild(ctx, ed, e.units)
+	}
 	var changes patches
 	if err := overwrite(ctx, ed, e.at, e.units, &changes); err != nil {
 		return region{}, err

@@ -74,9 +74,6 @@ func (w workload) check(t *testing.T, gpu string) {
 		}
 	}
 	plain := w.run(t, gpu, "")
-	if gpu == "gfx950" && w.pattern == "*.vmfb" {
-		return // the code in a .vmfb cannot grow, so no tool can be applied ahead of time
-	}
 	for _, tool := range tools {
 		t.Run(tool, func(t *testing.T) {
 			tooled, seen := w.run(t, gpu, tool), 0
