@@ -14,7 +14,7 @@ import (
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
-// twoKernels returns a module that computes 3x² from a table of threes, which lies behind its executables.
+// twoKernels returns a module that multiplies squares by a table, which is a segment beside its executables.
 func twoKernels(t testing.TB, flags ...string) string {
 	threes := strings.Repeat("3.0, ", 2047) + "4.0"
 	source := fmt.Sprintf(`func.func @main(%%x: tensor<2048xf32>) -> tensor<1xf32> {
