@@ -36,7 +36,7 @@ func (b *builder) cut() {
 	for _, block := range b.blocks {
 		last := &block.Insts[len(block.Insts)-1]
 		if block.Exit == Jump || block.Exit == Branch || block.Exit == Call && b.grant != nil {
-			b.aim(block, relativeTarget(last))
+			b.aim(block, last.Target())
 		}
 		if block.Exit == Jump || block.Exit == IndirectJump || block.Exit == End || block.Index+1 == len(b.blocks) {
 			continue

@@ -112,10 +112,10 @@ func (b *builder) follow(inst *Inst, rest []byte) bool {
 	case FallThrough:
 		return !mayNotReturn(inst) || b.resumes(inst.End())
 	case Jump, Branch:
-		b.visit(relativeTarget(inst))
+		b.visit(inst.Target())
 	case Call:
 		if b.grant != nil {
-			b.visit(relativeTarget(inst))
+			b.visit(inst.Target())
 		}
 	case IndirectCall, IndirectJump:
 		b.computed = true
@@ -210,8 +210,4 @@ func unsupported(op isa.Op) bool {
 		return true
 	}
 	return false
-}
-
-func relativeTarget(inst *Inst) uint64 {
-	return inst.End() + uint64(4*int64(int16(inst.Field(isa.Simm16))))
 }

@@ -60,6 +60,9 @@ type Inst struct {
 // End returns the address that follows the instruction.
 func (i Inst) End() uint64 { return i.Address + uint64(i.Size()) }
 
+// Target returns the address that a branch or s_call_b64 leads to.
+func (i Inst) Target() uint64 { return i.End() + uint64(4*int64(int16(i.Field(isa.Simm16)))) }
+
 // Exit says how control leaves a block.
 type Exit uint8
 

@@ -123,8 +123,12 @@ func (b *Builder) addInMemory(slot int, low, high isa.Operand) {
 			b.getPC(base)
 			b.Op(isa.VMovB32, offset, hole)
 			b.refer(counterOffset, int64(8*slot))
-			b.Op(isa.VMovB32, dword(value, 0), low)
-			b.Op(isa.VMovB32, dword(value, 1), high)
+			if low == one && high == zero {
+				b.Op(isa.VLshrrevB64, value, zero, one)
+			} else {
+				b.Op(isa.VMovB32, dword(value, 0), low)
+				b.Op(isa.VMovB32, dword(value, 1), high)
+			}
 			b.global(isa.GlobalAtomicAddX2, base, offset, b.dialect.deviceAtomic, isa.VData.Is(value.Operand()))
 			// Barriers and returns expect that nothing is in flight which the compiler did not issue.
 			b.waitForStores()

@@ -30,6 +30,8 @@ type housing struct {
 	bitRows        []row
 	laneRows       []row
 	scalars, other []*counter
+	// exhausted holds the registers of which the pool has no more at this occupancy.
+	exhausted map[isa.Reg]bool
 }
 
 // layOutCounters takes registers from the pool. SGPR pairs are best. Counters of one word
@@ -83,7 +85,7 @@ func layOutWith(all []counter, pool *pool, lanes int, scalar home) *counters {
 	}
 	// Bits come first, since one register serves a whole row of them.
 	slices.SortStableFunc(order, func(a, b *counter) int { return cmp.Compare(b.rank(), a.rank()) })
-	h := housing{pool: pool, lanes: lanes, scalar: scalar}
+	h := housing{pool: pool, lanes: lanes, scalar: scalar, exhausted: map[isa.Reg]bool{}}
 	for _, c := range order {
 		switch {
 		case c.fixed:
@@ -132,8 +134,20 @@ func (h *housing) house(c *counter) bool {
 		if !h.pool.giveUpWave() {
 			return false
 		}
+		clear(h.exhausted)
 	}
 	return true
+}
+
+// reserve spares the pool a search in vain for each of a long kernel's counters.
+func (h *housing) reserve(file isa.File, n int) (r isa.Reg, ok bool) {
+	kind := isa.Reg{File: file, Count: uint16(n)}
+	if !h.exhausted[kind] {
+		if r, ok = h.pool.reserve(file, n); !ok {
+			h.exhausted[kind] = true
+		}
+	}
+	return r, ok
 }
 
 func (h *housing) houseFree(c *counter) bool {
@@ -141,7 +155,7 @@ func (h *housing) houseFree(c *counter) bool {
 		if h.join(&h.bitRows, c, inBit) {
 			return true
 		}
-	} else if r, ok := h.pool.reserve(isa.Scalar, h.scalar.dwords()); ok {
+	} else if r, ok := h.reserve(isa.Scalar, h.scalar.dwords()); ok {
 		c.home, c.reg, h.scalars = h.scalar, r, append(h.scalars, c)
 		return true
 	}
@@ -153,9 +167,9 @@ func (h *housing) join(rows *[]row, c *counter, home home) (ok bool) {
 	if n := len(*rows); n == 0 || len((*rows)[n-1].members) == h.lanes {
 		var fresh row
 		if home == inBit {
-			fresh.bits, ok = h.pool.reserve(isa.Scalar, h.lanes/32)
+			fresh.bits, ok = h.reserve(isa.Scalar, h.lanes/32)
 		} else {
-			fresh.lanes, ok = h.pool.reserve(isa.Vector, 2)
+			fresh.lanes, ok = h.reserve(isa.Vector, 2)
 		}
 		if !ok {
 			return false

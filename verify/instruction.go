@@ -186,7 +186,7 @@ func (b *body) checkExit(block *flow.Block) {
 	if block.Target != nil || !last.Is(isa.Branch) || last.Is(isa.Indirect) {
 		return
 	}
-	to := last.End() + uint64(4*last.Field(isa.Simm16))
+	to := last.Target()
 	if f, ok := b.obj.FunctionAt(last.Address); !ok || to > f.Address+f.Size || to < f.Address {
 		b.report(b.name, last, Branch, "leads to %#x, where there is no code", to)
 	}

@@ -82,5 +82,5 @@ func branchTarget(inst flow.Inst) (uint64, bool) {
 	if !inst.Is(isa.Branch|isa.Call) || inst.Is(isa.Indirect) {
 		return 0, false
 	}
-	return inst.End() + uint64(4*inst.Field(isa.Simm16)), true
+	return inst.Target(), true
 }
