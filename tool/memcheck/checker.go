@@ -71,6 +71,7 @@ func instrument(k *tool.Kernel) {
 	if count == 0 {
 		return
 	}
+	k.Annotate([]byte{layoutVersion})
 	c.need(&c.header, 2)
 	c.context, c.counters = k.Context(), k.Totals(badLanes, count)
 	c.routine = &rewrite.Routine{Name: "memcheck", Registers: rewrite.Need{Pairs: 1, SGPRs: 3, VGPRs: 2}, Body: c.decide}

@@ -98,7 +98,8 @@ func (b *bench) queue(module *direct.Module, kernel *codeobj.Kernel, graft *tool
 	packet.Reserved = hostcall.Tagged(context.Address)
 	d := &tool.Dispatch{
 		Object: module.Object, Kernel: kernel, LoadBase: module.Address, Grid: shape.Grid, Group: shape.Group, Process: b,
-		LDSSize: packet.LDSSize, ScratchSize: kernel.Descriptor.ScratchSize, Arguments: func() []byte { return arguments },
+		Annotation: graft.Members()[0].Annotation,
+		LDSSize:    packet.LDSSize, ScratchSize: kernel.Descriptor.ScratchSize, Arguments: func() []byte { return arguments },
 	}
 	b.tool.Dispatch(d)
 

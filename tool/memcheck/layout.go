@@ -5,8 +5,9 @@ import (
 	"github.com/wavegraft/wavegraft/rewrite"
 )
 
-// What the host and the inserted code share. Instrumented files rely on all of it, so a change
-// needs a new version of their note.
+// layoutVersion stands for all that the host and the inserted code share, which this file holds.
+// An instrumented file carries it, as each kernel's annotation.
+const layoutVersion = 1
 
 // A span is a start and an end, each of 64 bits. The GPU compares them as signed numbers, so that
 // the empty span of zeros stays empty when an access's size is taken from its end.

@@ -77,6 +77,14 @@ type view struct {
 
 // Dispatch implements tool.Dispatcher.
 func (t *Tool) Dispatch(d *tool.Dispatch) bool {
+	switch {
+	case len(d.Annotation) == 0: // it has no checks
+		return true
+	case d.Annotation[0] != layoutVersion:
+		t.run.Stop(fmt.Errorf("%s was instrumented with memcheck's layout %d, and this wavegraft has %d: instrument the original file again",
+			d.Kernel.Name, d.Annotation[0], layoutVersion))
+		return false
+	}
 	v := &view{arguments: d.Arguments()}
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -271,14 +271,16 @@ func TestQueuedDispatchesShareTables(t *testing.T) {
 	const allocations, launches = 20_000, 1000
 	object := compile(t, "gfx908", 64)
 	b := newBench(t, testkit.Must(direct.New(object.Target)))
+	kernel := object.Kernels[0]
+	annotation := testkit.Must(tool.Graft(object, kernel, b.tool)).Members()[0].Annotation
 	for i := range uint64(allocations + launches) {
 		b.allocate(1<<44+i<<12, 100, redZone)
 		if i >= allocations {
 			b.free(int(i - allocations))
-			b.tool.Dispatch(&tool.Dispatch{Object: object, Kernel: object.Kernels[0], Process: b, Arguments: func() []byte { return nil }})
+			b.tool.Dispatch(&tool.Dispatch{Object: object, Kernel: kernel, Process: b, Annotation: annotation, Arguments: func() []byte { return nil }})
 		}
 	}
-	if each := b.shared / launches; each > 16*allocations/4 {
+	if each := b.shared / launches; each == 0 || each > 16*allocations/4 {
 		t.Errorf("each launch took %d bytes", each)
 	}
 }

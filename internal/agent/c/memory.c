@@ -10,8 +10,8 @@ static atomic_bool watched;
 
 void watch_memory(void) { watched = true; }
 
-// consult returns wavegraft's answer, which is all zeros unless a tool watches. The runtime calls
-// some of its own public functions, so this may be reached while an order is obeyed.
+// consult returns wavegraft's answer, which is all zeros unless a tool watches. An order that frees a
+// block runs the program's deallocation callbacks, so this may be reached while one is obeyed.
 static struct message consult(struct message event) {
   if (!watched || channel_held()) {
     note(event);
