@@ -32,7 +32,10 @@ BARE dim3 bare_groups(dim3 grid, dim3 group) {
 }
 
 BARE uint32_t __lane_id() { return __builtin_amdgcn_mbcnt_hi(~0u, __builtin_amdgcn_mbcnt_lo(~0u, 0)); }
-BARE unsigned long long __ballot(int holds) { return __builtin_amdgcn_uicmp(holds, 0, 33) & ~0ull >> (64 - warpSize); }
+BARE unsigned long long __ballot(int holds) {
+  asm volatile("" : "+v"(holds)); // clang 15 crashes on some comparisons that it folds in
+  return __builtin_amdgcn_uicmp(holds, 0, 33) & ~0ull >> (64 - warpSize);
+}
 BARE int __any(int holds) { return __ballot(holds) != 0; }
 BARE int __all(int holds) { return __ballot(!holds) == 0; }
 BARE int __popc(uint32_t x) { return __builtin_popcount(x); }

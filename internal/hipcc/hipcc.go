@@ -120,7 +120,8 @@ func (c compiler) compile(job Job, files map[string]string) (image []byte, rule 
 		return nil, "", err
 	}
 	defer os.RemoveAll(dir)
-	args := []string{"--cuda-device-only", "--no-gpu-bundle-output", "-Wno-unused-command-line-argument", "-I.", "-MD", "-MF", "rule", "-o", "out"}
+	args := []string{"--cuda-device-only", "--no-gpu-bundle-output", "-Wno-unused-command-line-argument", "-I.", "-o", "out",
+		"-Xclang", "-dependency-file", "-Xclang", "rule", "-Xclang", "-MT", "-Xclang", "out"} // -MD has no effect on device code
 	if !c.isHipcc() {
 		files = maps.Clone(files)
 		files["hip/hip_runtime.h"] = bareHeader
@@ -138,10 +139,7 @@ func (c compiler) compile(job Job, files map[string]string) (image []byte, rule 
 		output = bytes.ReplaceAll(output, []byte("In file included from "+mainFile+":1:\n"), nil)
 		return nil, "", &Error{job.Path, string(c), cmp.Or(strings.TrimSpace(string(output)), err.Error())}
 	}
-	written, _ := os.ReadFile(filepath.Join(dir, "rule")) // without it the source itself still counts, below
-	if path, _ := filepath.Abs(job.Path); job.Text == "" {
-		written = append(written, " "+strings.NewReplacer(" ", `\ `, "$", "$$").Replace(path)...)
-	}
+	written, ruleErr := os.ReadFile(filepath.Join(dir, "rule"))
 	image, err = os.ReadFile(filepath.Join(dir, "out"))
-	return image, string(written), err
+	return image, string(written), errors.Join(ruleErr, err)
 }

@@ -117,7 +117,9 @@ WAVEGRAFT_INLINE u32 lane_id() {
 // The lanes that are on, of those for which the condition holds.
 WAVEGRAFT_INLINE u64 ballot(bool condition = true) {
   constexpr int not_equal = 33;
-  return __builtin_amdgcn_uicmp(condition, 0, not_equal) & ~0ull >> (64 - wave_size());
+  u32 holds = condition;
+  asm volatile("" : "+v"(holds)); // clang 15 crashes on some comparisons that it folds in
+  return __builtin_amdgcn_uicmp(holds, 0, not_equal) & ~0ull >> (64 - wave_size());
 }
 // True in one of the lanes that are on.
 WAVEGRAFT_INLINE bool first_lane() { return lane_id() == detail::uniform(lane_id()); }
