@@ -43,7 +43,7 @@ func (p *Plan) Call(site Site, n int, call Call) {
 	call.SkipIdle = call.SkipIdle || call.Result.reg != none && call.Result.reg.File != isa.Scalar
 	p.Insert(site, func(b *Builder) {
 		frame := frame{Builder: b, Call: call, at: site, context: Context{n * hostcall.ContextSize}}
-		frame.switchesMode = f.floatMode != floatMode(p.Kernel.Descriptor) || p.changesMode()
+		frame.switchesMode = f.usesFloats && (f.floatMode != floatMode(p.Kernel.Descriptor) || p.changesMode())
 		b.withoutIndexing(site, frame.emit)
 	})
 }

@@ -26,6 +26,7 @@ type Function struct {
 	stack            int  // bytes for each lane
 	bufferStack      bool // reached through s[0:3], with a pointer that counts the whole wave's bytes
 	floatMode        uint32
+	usesFloats       bool
 	usesTop          bool
 }
 
@@ -60,7 +61,10 @@ func NewFunction(library *codeobj.Object, caller *codeobj.Kernel) (*Function, er
 	}
 	f := &Function{Library: library, address: entry.Address(), lanes: d.Lanes(), inputs: live.AtStart(entry).Live,
 		stack: int(d.ScratchSize), bufferStack: d.Has(codeobj.ScratchBuffer), floatMode: floatMode(d)}
-	if hasDynamicStack(caller) {
+	// The descriptor claims a dynamic stack wherever the compiler has not proved that there is no recursion.
+	if !f.inputs.Has(stackPointer) {
+		f.stack = 0
+	} else if mayRecurse(entry.Function, nil) {
 		f.stack = max(f.stack, stackLimit)
 	}
 	for _, block := range g.Blocks {
@@ -74,6 +78,24 @@ func NewFunction(library *codeobj.Object, caller *codeobj.Kernel) (*Function, er
 		}
 	}
 	return f, nil
+}
+
+func mayRecurse(function *flow.Function, callers []*flow.Function) bool {
+	const deepest = 8 // a deeper tree is not worth walking
+	if slices.Contains(callers, function) || len(callers) > deepest {
+		return true
+	}
+	walked := map[*flow.Function]bool{}
+	return slices.ContainsFunc(function.Blocks, func(b *flow.Block) bool {
+		if b.Exit == flow.IndirectCall || b.Exit == flow.IndirectJump {
+			return true
+		}
+		if b.Target == nil || b.Exit != flow.Call && b.Target.Function == function || walked[b.Target.Function] {
+			return false
+		}
+		walked[b.Target.Function] = true
+		return mayRecurse(b.Target.Function, append(callers, function))
+	})
 }
 
 func floatMode(d codeobj.Descriptor) uint32 { return d.Rsrc1 >> 12 & 0xff }
@@ -96,6 +118,8 @@ func (f *Function) note(inst isa.Inst, live *flow.Liveness) error {
 			f.vgprs = max(f.vgprs, end)
 		case r.Index < isa.VCC.Index:
 			f.sgprs = max(f.sgprs, end)
+		case r == isa.Mode:
+			f.usesFloats = true
 		case r.Overlaps(isa.VCC) || r.Overlaps(isa.FlatScratch):
 			f.usesTop = true
 		}

@@ -361,6 +361,9 @@ const fewLive = "v_mov_b32 v2, 1; v_mov_b32 v7, 1; s_nop 0; s_nop 0; v_add_u32 v
 func TestALeafCostsOnlyTheLiveRegistersThatItChanges(t *testing.T) {
 	l := handWritten(t, fewLive, "")
 	base := perSite(t, l, leafChanging(0))
+	if base > 10 {
+		t.Errorf("a call of an empty leaf takes %d instructions", base)
+	}
 	for vgprs, saved := range map[int]uint64{2: 2, 8: 3} {
 		if got, want := perSite(t, l, leafChanging(vgprs)), base+uint64(vgprs)+2*saved; got != want {
 			t.Errorf("a leaf that changes %d VGPRs costs %d instructions, want %d", vgprs, got, want)

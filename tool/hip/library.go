@@ -125,7 +125,8 @@ func (l *Library) object(processor *target.Processor, lanes int) (*codeobj.Objec
 	return hipcc.Compile(hipcc.Job{
 		Path: l.path, Text: l.text, Processor: processor, Lanes: lanes,
 		Headers: map[string]string{"wavegraft.h": hostcall.Header},
-		Flags:   []string{"-mllvm", "-amdgpu-spill-vgpr-to-agpr=0"},
+		// Calls save no AGPRs, and tell from the code whether a probe recurses.
+		Flags: []string{"-mllvm", "-amdgpu-spill-vgpr-to-agpr=0", "-mllvm", "-amdgpu-assume-external-call-stack-size=0"},
 	})
 }
 
