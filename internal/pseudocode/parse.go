@@ -317,6 +317,9 @@ func (p *parser) index(of expression) expression {
 			v := of.get(s)
 			low, count, reversed := span(s)
 			if v.elements != nil {
+				if v.elements[low].n == nil {
+					fail("a table is declared but not filled")
+				}
 				return v.elements[low]
 			}
 			return v.field(low, count, reversed)

@@ -93,6 +93,20 @@ func TestWithoutHostAtomicsOnlyThoseOnHostMemoryFault(t *testing.T) {
 	}, conda)
 }
 
+func TestWithXNACKKernelsReachPageableMemory(t *testing.T) {
+	t.Parallel()
+	for _, p := range []platform{debian, conda} {
+		program := p.build(t, "features")
+		p.target += ":xnack+"
+		m := p.start(t, vgpu.Config{})
+		m.run(program, "pageable_memory", "copies", "managed_memory", "atomics_on_device_memory")
+		output, err := m.command(program, "freed_memory").CombinedOutput()
+		if _, faults := m.reports(); err == nil || len(faults) != 1 || faults[0].Kind != shader.MemoryFault {
+			t.Errorf("%v: the use of freed memory ended with %v and faults %v:\n%s", p, err, faults, output)
+		}
+	}
+}
+
 func TestRuntimeKnowsWhetherTheLinkCarriesAtomics(t *testing.T) {
 	t.Parallel()
 	for want, denied := range map[string]bool{"link atomics: 1 1\n": false, "link atomics: 0 0\n": true} {

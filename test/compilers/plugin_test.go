@@ -37,7 +37,7 @@ type touch struct {
 	offset               uint64
 }
 
-// touched returns the bytes of LDS and of allocations, which go by their sizes, in a trace. Scratch is left out,
+// touched returns the bytes of LDS and of allocations in a trace. Scratch is left out,
 // since the back end decides what lies there.
 func (r recording) touched(t *testing.T) map[touch]bool {
 	all, traced := map[touch]bool{}, testkit.Must(trace.Open(testkit.Must(results.Open(r.folder)).Parts))
@@ -48,7 +48,7 @@ func (r recording) touched(t *testing.T) map[touch]bool {
 		for lane, address := range row.Lanes() {
 			at := touch{row.Dispatch.Kernel, row.Location.Space, row.Location.Kind, row.Wave, lane, address}
 			if a, ok := row.Dispatch.Find(address); ok {
-				at.memory, at.offset = fmt.Sprint("a buffer of ", a.Size), address-a.Address
+				at.memory, at.offset = fmt.Sprint("allocation ", a.ID), address-a.Address
 			} else if at.memory != "shared" {
 				continue
 			}

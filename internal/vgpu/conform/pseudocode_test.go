@@ -25,13 +25,28 @@ for op, text in PCODE.items(): print(op.name.lower().removesuffix("_e32").remove
 	texts := map[string]string{}
 	for entry := range strings.SplitSeq(string(testkit.Must(exec.Command(testkit.Wheel(t, "bin/python"), "-c", script).Output())), "\x00") {
 		name, text, _ := strings.Cut(entry, " ")
-		texts[name] = text
+		texts[name] = regexp.MustCompile(`//.*`).ReplaceAllString(text, "")
 	}
 	return texts
 }
 
 // corrections are the places where the pseudocode, taken to the letter, is not what the guide says of the instruction.
-var corrections = []struct{ instructions, from, to, why string }{}
+var corrections = []struct{ instructions, from, to, why string }{
+	{`rndne`, `(?s)(D0\.f\d+) = floor\((S0\.f\d+).*`, `$1 = roundToEven($2)`, "adding a half rounds by itself, and loses the sign of zero"},
+	{`cvt_nearest`, `S0.f32 \+ 0.5F`, `64'F(S0.f32) + 0.5`, "adding a half rounds by itself"},
+	{`fract`, `D0\.f(\d+) = .*`, `$0; if D0.f$1 == 1.0 then D0.u$1 -= 1 endif`, "a fraction stays below 1, as LLVM's pattern for it has it"},
+	{`frexp_exp`, `exponent\((S0.f\d+)\) - \d+ \+ 1`, `frexpExponent($1)`, "it is C's frexp, for zero and denormals too"},
+	{`ldexp`, `(S0\.f\d+) \* .*(S1\.i\d+).*`, `ldexp($1, $2)`, "it is C's ldexp, whose power of two cannot overflow by itself"},
+	{`fmac_dx9`, `S2`, `D0`, "the addend is the result's register"},
+	{`mullit`, `D0.f32 = S0.f32 \* S1.f32`, `D0.f32 = v_mul_dx9_zero_f32(S0.f32, S1.f32)`, "zero times anything is zero here"},
+	{`cvt_pk_u8`, `f32_to_u8\(S0.f32\)`, `f32_to_u8(roundToEven(S0.f32))`, "the guide leaves the rounding open"},
+	{`div_fixup_f(32|64)`, `exponent\(S1(\.f\d+\) ==)`, `exponent(S0$1`, "an infinite divisor was dealt with above: it is the quotient that has overflowed"},
+	{`div_fixup_f16`, `(?m)^else$`, `elsif exponent(S0.f16) == 31 then D0.f16 = sign_out ? -INF.f16 : INF.f16 else`, "a quotient overflows as in the wider types"},
+}
+
+// notCompared are the steps of a division, whose scaling the pseudocode gives only in part, and a jump.
+// Whole divisions are compared with the CPU's instead.
+var notCompared = regexp.MustCompile(`div_scale|div_fmas|setpc`)
 
 // trial is the registers of one lane. After the instruction, D and Flag hold its results.
 type trial struct {
@@ -176,9 +191,6 @@ func trialsFor(text string) []trial {
 			}
 			dwords[0], dwords[1] = uint32(x), uint32(x>>32)
 		}
-		if i%2 == 0 && strings.Contains(text, "DENORM") { // a division's step repeats one of its other sources
-			c.S0 = c.S1
-		}
 		c.Flag = random.Uint32N(2)
 	}
 	return all
@@ -255,7 +267,7 @@ func TestInstructionsFollowTheGuidesPseudocode(t *testing.T) {
 		name := inst.Mnemonic()
 		if _, ok = programs[name]; ok {
 			_, err := expect(programs, inst, trial{}, 0)
-			ok = err == nil && !inst.Is(isa.Transcendental)
+			ok = err == nil && !inst.Is(isa.Transcendental) && !notCompared.MatchString(name)
 		}
 		if !ok {
 			left = append(left, name)

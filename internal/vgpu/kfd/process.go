@@ -11,6 +11,7 @@ import (
 	"github.com/wavegraft/wavegraft/internal/vgpu/memory"
 	"github.com/wavegraft/wavegraft/internal/vgpu/queue"
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
+	"github.com/wavegraft/wavegraft/target"
 )
 
 // process is the driver's state for one program image. As in Linux, it outlives the descriptors
@@ -66,6 +67,9 @@ func newProcess(d *Driver, user *userMemory) (*process, error) {
 		})
 		if err != nil {
 			return nil, err
+		}
+		if d.config.Target.XNACK == target.On {
+			engine.Space().Pageable = pageable{user}
 		}
 		p.engines = append(p.engines, engine)
 	}

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"strings"
 
+	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
 	"github.com/wavegraft/wavegraft/target"
 )
 
@@ -18,8 +19,6 @@ const (
 	// DeviceMemory is the size of each GPU's own memory. Only the pages that are touched cost the host any.
 	DeviceMemory = 8 << 30
 
-	// The runtimes size their scratch, copy grids and printf buffers by the compute units, so there are few.
-	computeUnits    = 4
 	firstGPUID      = 0x1234
 	firstRenderNode = 256 - MaxGPUs // the shim has this number too
 	firstSIMD       = 0x1000
@@ -116,11 +115,11 @@ func writeGPU(node tree, id target.ID, index int) {
 	}
 	node.text("gpu_id", firstGPUID+index)
 	node.text("name", p.Name)
-	node.properties("properties", "cpu_cores_count", 0, "simd_count", computeUnits*simds,
+	node.properties("properties", "cpu_cores_count", 0, "simd_count", shader.ComputeUnits*simds,
 		"mem_banks_count", 1, "caches_count", 2, "io_links_count", 1, "simd_id_base", firstSIMD,
 		"max_waves_per_simd", p.MaxWaves, "lds_size_in_kb", p.LDS>>10, "gds_size_in_kb", 0, "num_gws", 64,
 		"wave_front_size", p.Lanes, "array_count", 1, "simd_arrays_per_engine", 1,
-		"cu_per_simd_array", computeUnits, "simd_per_cu", simds, "max_slots_scratch_cu", 32,
+		"cu_per_simd_array", shader.ComputeUnits, "simd_per_cu", simds, "max_slots_scratch_cu", 32,
 		"gfx_target_version", p.Major*10000+p.Minor*100+p.Stepping, "vendor_id", 0x1002, "device_id", pciDevice(p),
 		"location_id", (3+index)<<8, "domain", 0, "drm_render_minor", firstRenderNode+index,
 		"num_sdma_engines", 2, "num_sdma_queues_per_engine", 8, "num_cp_queues", 24,

@@ -23,6 +23,8 @@ const (
 	NoAtomics
 )
 
+const pageSize = 4096
+
 // Remote is memory that cannot be addressed directly, such as another process's.
 // Offsets count from the start of the range. Calls may be concurrent.
 type Remote interface {
@@ -70,6 +72,10 @@ type Space struct {
 	mu      sync.RWMutex
 	regions []*Region // by address, disjoint
 	unmaps  atomic.Uint64
+
+	// Pageable serves the addresses that no range holds, as a driver does when page faults can be recovered from.
+	// Its offsets are addresses. It may be nil, and is set before the space is used.
+	Pageable Remote
 }
 
 // Map makes data appear at addr. It fails if the range is empty or overlaps another.
@@ -156,8 +162,11 @@ func (s *Space) Write(addr uint64, p []byte) error { return s.transfer(addr, p, 
 func (s *Space) transfer(addr uint64, p []byte, write bool) error {
 	for len(p) > 0 {
 		r := s.Find(addr)
+		if r == nil && s.Pageable != nil {
+			r = &Region{Size: addr | (pageSize - 1) + 1, remote: s.Pageable}
+		}
 		switch {
-		case r == nil:
+		case r == nil || addr-r.Address >= r.Size:
 			return &Error{addr, write, "the address is not mapped"}
 		case write && r.Access == ReadOnly:
 			return &Error{addr, write, "the address is read-only"}

@@ -6,9 +6,8 @@ import (
 	"time"
 
 	"github.com/wavegraft/wavegraft/internal/vgpu/shader"
+	"github.com/wavegraft/wavegraft/target"
 )
-
-const maxGroupSize = 1024
 
 func (q *computeQueue) dispatch(ctx context.Context, p *packet) error {
 	d := shader.Dispatch{
@@ -59,8 +58,8 @@ func (q *computeQueue) check(d shader.Dispatch) error {
 	switch lds := q.config.Target.Processor.LDS; {
 	case size == 0:
 		return refuse(errorDimensions, "a workgroup of %v work-items is empty", d.Group)
-	case size > maxGroupSize:
-		return refuse(errorGroupSize, "a workgroup of %d work-items is above the limit of %d", size, maxGroupSize)
+	case size > target.MaxGroupSize:
+		return refuse(errorGroupSize, "a workgroup of %d work-items is above the limit of %d", size, target.MaxGroupSize)
 	case int(d.LDSSize) > lds:
 		return refuse(errorLDSSize, "the dispatch asks for %d bytes of LDS, and a workgroup can have %d", d.LDSSize, lds)
 	case d.KernelObject == 0:

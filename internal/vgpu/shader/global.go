@@ -53,10 +53,10 @@ func (w *wave) global(a *access, base uint64, offsets *simd.Lanes, active uint64
 	for active != 0 {
 		first := firstLane(active)
 		together := uint64(1) << first
-		if r := w.worker.region(base + uint64(offsets[first])); r != nil {
-			for lane := range eachLane(active) {
-				together |= uint64(bit(r.Holds(base+uint64(offsets[lane]), uint64(a.size)))) << lane
-			}
+		r := w.worker.region(base + uint64(offsets[first]))
+		for lane := range eachLane(active) {
+			address := base + uint64(offsets[lane])
+			together |= uint64(bit(r != nil && r.Holds(address, uint64(a.size)) || r == nil && w.worker.region(address) == nil)) << lane
 		}
 		if !w.inOneRange(a, base, offsets, together) {
 			w.staged(a, base, offsets, together)

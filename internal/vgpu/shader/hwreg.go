@@ -55,7 +55,8 @@ const (
 	hwCyclesHigh  = 30
 )
 
-const computeUnits = 4 // as the driver advertises
+// ComputeUnits is few, since the runtimes size their scratch, copy grids and printf buffers by it.
+const ComputeUnits = 4
 
 // place deals resident groups out to so many units of four SIMDs. Waves share a place only when more
 // are resident than the advertised GPU could hold. There is one shader engine, on one die.
@@ -88,12 +89,12 @@ func (t *translator) hardwareRegister(id uint32) func(w *wave) uint32 {
 		}
 	case id == hwID && !paired: // slot, SIMD and compute unit
 		return func(w *wave) uint32 {
-			slot, simd, unit := w.place(computeUnits)
+			slot, simd, unit := w.place(ComputeUnits)
 			return slot | simd<<4 | unit<<8
 		}
 	case id == hwID1 && paired:
 		return func(w *wave) uint32 {
-			slot, simd, pair := w.place(computeUnits / 2)
+			slot, simd, pair := w.place(ComputeUnits / 2)
 			return slot | simd<<8 | pair<<10
 		}
 	case id == hwMemoryBases:

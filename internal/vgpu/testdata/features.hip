@@ -88,6 +88,14 @@ SCENARIO(atomics_shared_with_host) {
   HIP(hipHostUnregister(host));
 }
 
+SCENARIO(pageable_memory) {
+  std::vector<int> host(5000, 7);
+  count<<<16, 64>>>(&host[4999]);
+  add<<<16, 256>>>(&host[1], 1);
+  HIP(hipDeviceSynchronize());
+  CHECK(host[4999] == 7 + 1024 && host[0] == 7 && host[1] == 8 && host[4096] == 8 && host[4097] == 7);
+}
+
 SCENARIO(managed_memory) {
   int *data;
   HIP(hipMallocManaged(&data, 256 * 4));

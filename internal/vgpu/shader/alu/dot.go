@@ -37,8 +37,11 @@ func defineFloatDots() {
 		sum, t := d[0], d[1]
 		suffix := "_" + sum.String() + "_" + t.String()
 		define("v_dot2"+suffix, sum, func(_ Env, a, b, c uint64) uint64 {
-			low, high := t.Float(a&0xffff)*t.Float(b&0xffff), t.Float(a>>16)*t.Float(b>>16)
-			return sum.result(sumToOdd(low+high, sum.Float(c)), 0, c, 0, 0)
+			for _, at := range [...]uint64{0, 16} { // the guides round each product and each sum
+				product := sum.result(t.Float(a>>at&0xffff)*t.Float(b>>at&0xffff), 0, 0, 0, 0)
+				c = sum.result(sumToOdd(sum.Float(product), sum.Float(c)), 0, c, product, 0)
+			}
+			return c
 		}, Halves, Halves, sum)
 		alias("v_dot2"+suffix, "v_dot2c"+suffix)
 	}
