@@ -18,7 +18,7 @@ const (
 	spinTime      = 150 * time.Microsecond
 	quietFraction = 8
 	shortestSleep = 20 * time.Microsecond
-	longestSleep  = 8 * time.Millisecond
+	longestSleep  = 32 * time.Millisecond
 )
 
 // Poller watches memory on behalf of waiting queues. One serves any number of engines.

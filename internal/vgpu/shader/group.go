@@ -10,6 +10,8 @@ import (
 
 // group is a place for a resident workgroup. One worker runs all its waves, so LDS needs no locks.
 type group struct {
+	_ apart
+
 	id    [3]uint32
 	slot  int // among the dispatch's resident groups
 	waves []wave
@@ -24,7 +26,12 @@ type group struct {
 	storage []simd.Lanes    // LDS, then the registers
 	size    [3]uint32       // for which itemIDs holds
 	itemIDs [][3]simd.Lanes // for each wave
+
+	_ apart
 }
+
+// apart keeps what one core writes all the time out of the cache lines, fetched in pairs, that others read.
+type apart [128]byte
 
 const registerBytes = int(unsafe.Sizeof(simd.Lanes{}))
 

@@ -38,9 +38,10 @@ type launch struct {
 	scratchBytes  uint64 // for each wave
 	maxResident   int    // groups
 
+	stop      atomic.Bool
+	_         apart
 	nextGroup atomic.Uint64
 	nextSlot  atomic.Int64
-	stop      atomic.Bool
 
 	mu      sync.Mutex // for the rest
 	stats   Stats

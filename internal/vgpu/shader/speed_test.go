@@ -61,6 +61,22 @@ func BenchmarkTiledProduct(b *testing.B) {
 				}
 			})
 		}
+		// Two products that share nothing show what the machine's second core can give at best.
+		b.Run(gpu+"/independent", func(b *testing.B) {
+			shader.UseCores(b, 1)
+			var products [2]func() shader.Stats
+			for i := range products {
+				m := compiled(b, gpu)
+				c, left, right := m.matrices(n)
+				products[i] = func() shader.Stats { return m.run("product", tiles(n), c, left, right, n) }
+			}
+			best := measure(b, func() shader.Stats {
+				other := make(chan shader.Stats)
+				go func() { other <- products[1]() }()
+				return shader.Stats{Instructions: products[0]().Instructions + (<-other).Instructions}
+			})
+			b.ReportMetric(2*oneCore.Seconds()/best.Seconds(), "x-one-core")
+		})
 	}
 }
 
