@@ -69,7 +69,7 @@ type Run interface {
 
 // Dispatch is one launch of a kernel. Each tool has its own.
 type Dispatch struct {
-	// Number counts the dispatches that tools are told of, from 0.
+	// Number counts the run's dispatches from 0, whatever the filters keep.
 	Number uint64
 	Object *codeobj.Object
 	Kernel *codeobj.Kernel

@@ -43,6 +43,7 @@ func followed(graft *tool.Grafted) bool {
 
 // request is a dispatch that is being decided.
 type request struct {
+	number     uint64
 	queue      *queue
 	load       *load
 	packet     *agent.Packet
@@ -55,7 +56,7 @@ func (p *process) dispatchFor(m tool.Member, l *request, kernel *codeobj.Kernel)
 	if l.template == nil {
 		l.dispatches = map[string]*tool.Dispatch{}
 		l.template = &tool.Dispatch{
-			Number: p.told.Add(1) - 1, Object: l.load.object, Kernel: kernel, CodeObject: l.load.code.id, LoadBase: l.load.delta,
+			Number: l.number, Object: l.load.object, Kernel: kernel, CodeObject: l.load.code.id, LoadBase: l.load.delta,
 			Grid: l.packet.Grid, Group: l.packet.Group, LDSSize: l.packet.LDSSize, ScratchSize: l.packet.ScratchSize,
 			ArgumentAddress: l.packet.Arguments, Process: p, PID: p.pid, GPU: l.queue.gpuNumber, Queue: l.queue.number,
 			Arguments: sync.OnceValue(func() []byte {

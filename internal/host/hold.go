@@ -63,7 +63,7 @@ type reader struct {
 
 func (p *process) hold(q *queue, l *load, kernel *codeobj.Kernel, packet *agent.Packet) agent.Verdict {
 	held := &Held{
-		Number: p.options.Skip + p.told.Add(1) - 1, PID: p.pid, Process: p, Object: l.object, LoadBase: l.delta,
+		Number: p.options.Skip + p.held.Add(1) - 1, PID: p.pid, Process: p, Object: l.object, LoadBase: l.delta,
 		Kernel: kernel, Packet: *packet, process: p, load: l,
 	}
 	witness := p.options.Holder.Hold(held)

@@ -206,12 +206,12 @@ func (p *process) Repeated(handle agent.Queue, packet agent.Packet) {
 }
 
 func (p *process) Dispatch(handle agent.Queue, packet agent.Packet) agent.Verdict {
-	p.launches.Add(1)
+	number := p.launches.Add(1) - 1
 	q := p.queues[handle]
 	if q == nil {
 		return agent.Verdict{}
 	}
-	route, verdict := p.decide(q, &packet)
+	route, verdict := p.decide(q, &packet, number)
 	route.count(&packet)
 	verdict.Timed = p.launched(q, route, &packet)
 	if verdict.Standing {
@@ -220,7 +220,7 @@ func (p *process) Dispatch(handle agent.Queue, packet agent.Packet) agent.Verdic
 	return verdict
 }
 
-func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) {
+func (p *process) decide(q *queue, packet *agent.Packet, number uint64) (route, agent.Verdict) {
 	l, t := p.findKernel(packet.Kernel)
 	if t == nil {
 		p.skip(fmt.Sprintf("(descriptor at %#x)", packet.Kernel),
@@ -236,7 +236,7 @@ func (p *process) decide(q *queue, packet *agent.Packet) (route, agent.Verdict) 
 	if p.options.Holder != nil {
 		return route{}, p.hold(q, l, t.kernel, packet)
 	}
-	r := &request{queue: q, load: l, packet: packet}
+	r := &request{number: number, queue: q, load: l, packet: packet}
 	defer func() { r.packet = nil }()
 	t, unasked := p.choose(r, t)
 	if t == nil {

@@ -26,7 +26,7 @@ type session struct {
 	served   sync.WaitGroup
 	launches atomic.Uint64 // of any kernel
 	matches  atomic.Uint64 // of those that the filter selects
-	told     atomic.Uint64 // of those that tools have heard of
+	held     atomic.Uint64 // of those that a Holder has taken
 	tools    *toolbox
 	timeline *timeline
 
