@@ -22,14 +22,14 @@ import (
 // The time runs from the navigation until a kernel's code has been painted.
 func BenchmarkOpenPage(b *testing.B) {
 	stored := testkit.Must(results.Open(recorded(b, "gfx908", "divergence opcodes memtrace", program(b, "rocsparse_spmv")...)))
-	real := make(map[string]kept.Listing)
-	check(b, kept.Listings.Read(stored.Parts[0], func(l *kept.Listing) error { real[l.Kernel] = *l; return nil }))
+	original := make(map[string]kept.Listing)
+	check(b, kept.Listings.Read(stored.Parts[0], func(l *kept.Listing) error { original[l.Kernel] = *l; return nil }))
 	few := slices.Clone(stored.Kernels[:5])
 	var listings []kept.Listing
 	stored.Kernels = nil
 	for i := range 1000 {
 		k := few[i%len(few)]
-		listing := real[k.Name]
+		listing := original[k.Name]
 		k.Name += fmt.Sprint(".", i)
 		listing.Kernel = k.Name
 		stored.Kernels, listings = append(stored.Kernels, k), append(listings, listing)
