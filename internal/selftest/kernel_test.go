@@ -53,7 +53,7 @@ func TestModelAgreesWithTheEmulator(t *testing.T) {
 		if !slices.Equal(direct.View[uint32](out), want.output) {
 			t.Error("the output differs")
 		}
-		if uint64(stats.Waves) != want.waves || uint64(stats.Instructions) != want.instructions {
+		if stats.Waves != want.waves || stats.Instructions != want.instructions {
 			t.Errorf("the emulator counts %+v, the model %d waves and %d instructions", stats, want.waves, want.instructions)
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -82,6 +83,32 @@ func virtualGFX908(t *testing.T, executable string, tools ...string) Options {
 	}
 }
 
+// standIn returns a script that takes wavegraft's place.
+func standIn(t *testing.T, script string) string {
+	path := filepath.Join(t.TempDir(), "wavegraft")
+	// A child that another test forks meanwhile would hold the file open, and it could not be executed.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	if err := os.WriteFile(path, []byte("#!/bin/sh\n"+script+"\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+// An outer run plays the machine's hardware, on which the cases have no hold. It delays stores as hardware may.
+func TestThePathForRealGPUsPasses(t *testing.T) {
+	t.Parallel()
+	outer := fmt.Sprintf(`exec '%[1]s' run -q --gpu gfx908 --seed 1 -- env -u HSA_TOOLS_LIB '%[1]s' "$@"`, testkit.Wavegraft(t))
+	o := virtualGFX908(t, standIn(t, outer), "memtrace")
+	if o.Virtual = false; testkit.Full() {
+		o.Tools = append(o.Tools, "memcheck", "stress-spill")
+	}
+	var table strings.Builder
+	if err := Run(t.Context(), &table, o); err != nil {
+		t.Errorf("%v:%s", err, &table)
+	}
+}
+
 // The GPU is right here, so it is the expectation that is bent.
 func TestEveryCheckCanFail(t *testing.T) {
 	t.Parallel()
@@ -121,12 +148,7 @@ func TestEveryCheckCanFail(t *testing.T) {
 
 func TestTheTableShowsCrashesAndHangs(t *testing.T) {
 	t.Parallel()
-	standIn := filepath.Join(t.TempDir(), "wavegraft")
-	script := "#!/bin/sh\ncase \"$*\" in *-stream/*) echo 'Memory access fault' >&2; exit 134;; *) exec sleep 600;; esac\n"
-	if err := os.WriteFile(standIn, []byte(script), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	o := virtualGFX908(t, standIn, "blocks")
+	o := virtualGFX908(t, standIn(t, `case "$*" in *-stream/*) echo 'Memory access fault' >&2; exit 134;; *) exec sleep 600;; esac`), "blocks")
 	o.Virtual, o.Patience = false, 2*time.Second
 	var table strings.Builder
 	if err := Run(t.Context(), &table, o); !errors.Is(err, ErrFailed) {
