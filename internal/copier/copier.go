@@ -17,7 +17,8 @@ const (
 	// Group is the kernel's workgroup: one wave of 64 lanes, as in the runtime's own copy kernels.
 	Group = 64
 
-	rows      = Page / (4 * Group)
+	rowSize   = 16 * Group // what one instruction moves
+	rows      = Page / rowSize
 	maxGroups = 128
 	// Instruction fetch reads ahead, by up to 16 cache lines.
 	paddedSize = 2048
@@ -65,7 +66,7 @@ func build(like *codeobj.Object, name string) ([]byte, uint64, error) {
 	d.Enable(codeobj.KernargPointer)
 	d.Enable(codeobj.GroupX)
 	d.KernargSize = 24
-	if err := errors.Join(a.err, d.SetRegisters(p, codeobj.Registers{VGPRs: 4 + rows, SGPRs: 24})); err != nil {
+	if err := errors.Join(a.err, d.SetRegisters(p, codeobj.Registers{VGPRs: 4 + 4*rows, SGPRs: 24})); err != nil {
 		return nil, 0, err
 	}
 	graft := &codeobj.Graft{Text: a.text, Kernels: []codeobj.GraftKernel{{Name: name, Descriptor: d}}}
@@ -108,8 +109,8 @@ func (a *assembler) kernel(groupID isa.Reg) {
 		pages, groups     = isa.S(8, 1).Operand(), isa.S(9, 1).Operand()
 		start, step, page = isa.S(10, 1).Operand(), isa.S(11, 1).Operand(), isa.S(12, 1).Operand()
 		offset, pageBits  = isa.V(0, 1).Operand(), isa.Const(12)
-		row               = func(i int) isa.Operand { return isa.V(4+i, 1).Operand() }
-		at                = func(i int) isa.Arg { return isa.Offset.Is(int64(i*4*Group - Page/2)) }
+		row               = func(i int) isa.Operand { return isa.V(4+4*i, 4).Operand() }
+		at                = func(i int) isa.Arg { return isa.Offset.Is(int64(i*rowSize - Page/2)) }
 	)
 	a.emit(isa.SLoadDwordx4, isa.SDst.Is(isa.S(4, 4).Operand()), isa.SBase.Is(kernarg))
 	a.emit(isa.SLoadDwordx2, isa.SDst.Is(isa.S(8, 2).Operand()), isa.SBase.Is(kernarg), isa.Offset.Is(16))
@@ -117,16 +118,16 @@ func (a *assembler) kernel(groupID isa.Reg) {
 	a.emit(isa.SLshlB32, isa.SDst.Is(start), isa.Src0.Is(page), isa.Src1.Is(pageBits))
 	a.waitForLoads()
 	a.emit(isa.SLshlB32, isa.SDst.Is(step), isa.Src0.Is(groups), isa.Src1.Is(pageBits))
-	a.emit(isa.VLshlrevB32, isa.VDst.Is(offset), isa.Src0.Is(isa.Const(2)), isa.Src1.Is(offset))
+	a.emit(isa.VLshlrevB32, isa.VDst.Is(offset), isa.Src0.Is(isa.Const(4)), isa.Src1.Is(offset))
 	a.emit(isa.VAddU32, isa.VDst.Is(offset), isa.Src0.Is(start), isa.Src1.Is(offset))
 
 	loop := len(a.text)
 	for i := range rows {
-		a.emit(isa.GlobalLoadDword, isa.VDst.Is(row(i)), isa.SAddr.Is(from), isa.VAddr.Is(offset), at(i))
+		a.emit(isa.GlobalLoadDwordx4, isa.VDst.Is(row(i)), isa.SAddr.Is(from), isa.VAddr.Is(offset), at(i))
 	}
 	a.waitForLoads()
 	for i := range rows {
-		a.emit(isa.GlobalStoreDword, isa.VData.Is(row(i)), isa.SAddr.Is(to), isa.VAddr.Is(offset), at(i))
+		a.emit(isa.GlobalStoreDwordx4, isa.VData.Is(row(i)), isa.SAddr.Is(to), isa.VAddr.Is(offset), at(i))
 	}
 	a.emit(isa.VAddU32, isa.VDst.Is(offset), isa.Src0.Is(step), isa.Src1.Is(offset))
 	a.emit(isa.SAddU32, isa.SDst.Is(page), isa.Src0.Is(page), isa.Src1.Is(groups))
