@@ -26,6 +26,7 @@ type Recorder struct {
 	prefix string // of the dumps' names
 	log    io.Writer
 	store  store
+	needs  sync.Map // by *codeobj.Kernel
 
 	mu       sync.Mutex
 	launches []*launch

@@ -9,12 +9,10 @@ import (
 	"slices"
 
 	"github.com/wavegraft/wavegraft/codeobj"
-	"github.com/wavegraft/wavegraft/flow"
 	"github.com/wavegraft/wavegraft/internal/agent"
 	"github.com/wavegraft/wavegraft/internal/dump"
 	"github.com/wavegraft/wavegraft/internal/host"
 	"github.com/wavegraft/wavegraft/internal/names"
-	"github.com/wavegraft/wavegraft/isa"
 )
 
 const nameWidth = 80
@@ -65,7 +63,10 @@ func (l *launch) Before() {
 }
 
 func (l *launch) saveInput() error {
-	space := newSpace(l.held)
+	space, needs := newSpace(l.held), l.needsOf(l.held.Object, l.held.Kernel)
+	if l.dump.Textures, l.dump.Cooperative = needs.textures, needs.gridBarrier; needs.textures || needs.gridBarrier {
+		l.say("warning: %s uses textures or a barrier across the grid, so its dump cannot be replayed", names.Short(l.kernel, nameWidth))
+	}
 	if err := l.readArguments(); err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func (l *launch) saveInput() error {
 	for _, b := range space.globals {
 		l.reach(b)
 	}
-	space.closed = len(space.globals) == 0 || !l.reachesCode && !usesAddresses(l.held.Object, l.held.Kernel)
+	space.closed = !l.reachesCode && !needs.addresses
 	if err := l.saveFrom(saved, space); err != nil {
 		return err
 	}
@@ -96,14 +97,6 @@ func (l *launch) saveFrom(first int, space *space) error {
 		}
 	}
 	return nil
-}
-
-// usesAddresses reports whether a kernel can work out an address in its code object.
-func usesAddresses(object *codeobj.Object, kernel *codeobj.Kernel) bool {
-	graph, err := flow.Build(object, kernel)
-	return err != nil || slices.ContainsFunc(graph.Blocks, func(b *flow.Block) bool {
-		return slices.ContainsFunc(b.Insts, func(inst flow.Inst) bool { return inst.Op() == isa.SGetpcB64 })
-	})
 }
 
 // readArguments also takes the shape of the launch, part of which lies in hidden arguments.
@@ -147,9 +140,6 @@ func (l *launch) findArgumentPointers(space *space) {
 		end := min(arg.Offset+arg.Size, len(l.dump.Args))
 		if arg.Hidden() || arg.Offset < 0 {
 			continue
-		}
-		if arg.Kind == "image" || arg.Kind == "sampler" {
-			l.say("warning: %s takes an image or a sampler, which a replay cannot bring back", names.Short(l.kernel, nameWidth))
 		}
 		for offset := arg.Offset; offset+dump.PointerSize <= end; offset++ {
 			address := le.Uint64(l.dump.Args[offset:])

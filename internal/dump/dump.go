@@ -48,6 +48,8 @@ type Dump struct {
 	Captured     bool
 	CodeBase     uint64   // where the code object was loaded
 	CodePointers []uint64 // offsets in Args of addresses in the code object
+	Textures     bool     // it is only written: such a dump is refused
+	Cooperative  bool     // the kernel has a barrier across the grid
 	Finished     bool     // the kernel ran to its end, so the dump holds a result
 
 	argsLine int // of the first line that needs the arguments

@@ -20,6 +20,9 @@ func (d *Dump) Manifest() []byte {
 	for _, p := range d.Pointers {
 		add("pointer %d %d %d", p.Offset, p.Region.ID, p.Delta)
 	}
+	if d.Textures {
+		add("texture")
+	}
 
 	add("%s %d", versionKeyword, Version)
 	add("code %#x", d.CodeBase)
@@ -34,6 +37,9 @@ func (d *Dump) Manifest() []byte {
 	}
 	if l.Scratch != 0 {
 		add("scratch %d", l.Scratch)
+	}
+	if d.Cooperative {
+		add("cooperative")
 	}
 	for _, offset := range d.CodePointers {
 		add("code-pointer %d", offset)

@@ -207,6 +207,8 @@ func (p *parser) defineCaptured(l *line) bool {
 		}
 	case "scratch":
 		p.Launch.Scratch = uint32(l.unsigned("size", 0, math.MaxInt32))
+	case "cooperative":
+		p.Cooperative = true
 	case "finished":
 		p.Finished = true
 	default:

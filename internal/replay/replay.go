@@ -174,6 +174,9 @@ func (r *replay) planFor(c *code) ([]phase, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", r.offer.path, err)
 	}
+	if r.dump.Cooperative && c.inPlace {
+		return nil, fmt.Errorf("%s is a cooperative launch, whose barrier across the grid replay cannot set up", r.Dump)
+	}
 	alone := !r.AllPhases && r.captured != nil && (c.inPlace || hasPhases(r.captured, r.dump.Kernel))
 	phases, err := r.plan(r.dump.Launch, c.Object, kernel, alone)
 	if err != nil {
