@@ -62,7 +62,7 @@ with texture or surface objects.`,
 	flags.StringVar(&f.Code, "code", "", "run the code in `FILE`: a code object or anything that holds one, assembly (.s), or HIP source")
 	flags.StringVar(&f.Kernel, "kernel", "", "run the kernel `NAME`, not the dump's")
 	flags.StringVarP(&f.Output, "output", "o", "", "save the allocations in `DIR` after the first launch")
-	flags.IntVar(&f.Iterations, "iterations", 0, "time `N` further launches (default 20; for DUMP alone on a virtual GPU, the first is timed)")
+	flags.IntVar(&f.Iterations, "iterations", 0, "time `N` further launches (default 20; for DUMP on a virtual GPU, only the first is timed)")
 	flags.BoolVar(&f.Restore, "restore", false, "reset memory before each timed launch")
 	flags.BoolVar(&f.Compare, "compare", false, "check memory against the captured result, to the bit unless a tolerance is given")
 	flags.Var(&f.Types, "type", "compare all memory, or allocation N, as one of "+replay.ElementNames()+"; may be repeated")

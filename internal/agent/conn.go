@@ -197,6 +197,12 @@ func (c *Conn) Run(gpu GPU, packet []byte) error {
 	return err
 }
 
+// Reaches reports whether a GPU has access to an allocation, which another GPU's may lack.
+func (c *Conn) Reaches(gpu GPU, address uint64) bool {
+	answer, err := c.order(orderReaches, nil, uint64(gpu), address)
+	return err != nil || answer.arg[1] != 0 // the next order fails too
+}
+
 // Unload frees a module, which the GPU must be done with.
 func (c *Conn) Unload(module Module) error {
 	_, err := c.order(orderUnload, nil, uint64(module))

@@ -47,6 +47,7 @@ const (
 	orderCopy                // to, from, size
 	orderPeek                // address, size → the bytes
 	orderRun                 // GPU; a packet
+	orderReaches             // GPU, address → whether it is mapped there
 	result                   // status, then what the order yields
 )
 

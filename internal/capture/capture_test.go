@@ -2,11 +2,14 @@ package capture
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"testing"
 
+	"github.com/wavegraft/wavegraft/codeobj"
+	"github.com/wavegraft/wavegraft/internal/dump"
 	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/tool"
 )
@@ -20,7 +23,7 @@ func TestPointersAreFoundWhereverChunksEnd(t *testing.T) {
 	for size := 4; size <= 204; size += 4 {
 		blocks := []*block{{Allocation: tool.Allocation{ID: 1, Address: a, Size: 100}}, {Allocation: tool.Allocation{ID: 2, Address: b, Size: 16}}}
 		var reached []uint64
-		s := scanner{space: &space{blocks: blocks, last: blocks[0]}, reach: func(b *block) { reached = append(reached, b.ID) }}
+		s := scanner{space: &space{blocks: blocks, last: blocks[0], readable: func(*block) bool { return true }}, reach: func(b *block) { reached = append(reached, b.ID) }}
 		for chunk := range slices.Chunk(data, size) {
 			s.add(chunk)
 		}
@@ -58,6 +61,21 @@ func TestOnlyEqualFilesAreLinked(t *testing.T) {
 		default:
 			saved[text] = info
 		}
+	}
+}
+
+func TestAKernelsNeedsAreReadFromItsCode(t *testing.T) {
+	object := testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", `__device__ int counter;
+		extern "C" __global__ void plain(int *p) { *p = 1; }
+		extern "C" __global__ void counts() { counter++; }
+		extern "C" __global__ void samples() { asm volatile("image_load v0, v0, s[0:7] dmask:0x1 unorm" ::: "v0"); }`)))
+	for name, want := range map[string]needs{"plain": {}, "counts": {addresses: true}, "samples": {textures: true}} {
+		if got := new(Recorder).needsOf(object, object.Kernel(name)); got != want {
+			t.Errorf("%s needs %+v", name, got)
+		}
+	}
+	if _, err := dump.Parse("", (&dump.Dump{Textures: true}).Manifest()); !errors.Is(err, dump.ErrTexture) {
+		t.Errorf("a dump with textures gave %v", err)
 	}
 }
 

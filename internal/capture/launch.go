@@ -146,7 +146,7 @@ func (l *launch) findArgumentPointers(space *space) {
 			b := space.find(address)
 			switch {
 			case b == nil && address != 0 && arg.Kind == "global_buffer":
-				l.say("warning: the argument of %s at offset %d is %#x, which lies in no allocation; what it points to is not captured",
+				l.say("warning: the argument of %s at offset %d is %#x, which lies in no allocation that its GPU can reach; what it points to is not captured",
 					names.Short(l.kernel, nameWidth), offset, address)
 				continue
 			case b == nil:

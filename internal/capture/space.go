@@ -55,11 +55,11 @@ func mapped(pid int, address, size uint64) bool {
 
 // space is a process's GPU memory at one moment.
 type space struct {
-	pid     int
-	blocks  []*block // by address, disjoint
-	globals []*block
-	last    *block // that was found
-	closed  bool   // no further block joins the dump
+	readable func(*block) bool
+	blocks   []*block // by address, disjoint
+	globals  []*block
+	last     *block // that was found
+	closed   bool   // no further block joins the dump
 }
 
 func newSpace(held *host.Held) *space {
@@ -78,7 +78,9 @@ func newSpace(held *host.Held) *space {
 	}
 	slices.SortFunc(all, func(a, b *block) int { return cmp.Compare(a.Address, b.Address) })
 
-	s := &space{pid: held.PID, last: code}
+	s := &space{last: code, readable: func(b *block) bool {
+		return held.Reaches(b.Address) && (b.ID != 0 || mapped(held.PID, b.Address, b.Size))
+	}}
 	for _, b := range all {
 		if n := len(s.blocks); n > 0 && b.Address < s.blocks[n-1].end() { // as when host memory is registered twice
 			before := s.blocks[n-1]
@@ -107,7 +109,8 @@ func holdsVariables(object *codeobj.Object, section codeobj.Section) bool {
 	})
 }
 
-// find returns the block that an address lies in or, as a range's end does, just behind.
+// find returns the block that an address lies in or, as a range's end does, just behind. What
+// the GPU cannot read, the kernel cannot either, and trying would end the program.
 func (s *space) find(address uint64) *block {
 	if address-s.last.Address < s.last.Size {
 		return s.last
@@ -117,8 +120,8 @@ func (s *space) find(address uint64) *block {
 		return nil
 	}
 	b := s.blocks[i-1]
-	if b.ID == 0 && !b.code && b.region == nil && !mapped(s.pid, b.Address, b.Size) {
-		s.blocks = slices.Delete(s.blocks, i-1, i)
+	if !b.code && b.region == nil && !s.readable(b) {
+		s.blocks = slices.Delete(s.blocks, i-1, i) // the code stays, so they never run out
 		return nil
 	}
 	s.last = b

@@ -170,6 +170,7 @@ func (s *standIn) Target(agent.GPU) (string, error)      { return s.id.String(),
 func (*standIn) Pin(address, _ uint64) (uint64, error)   { return address, nil }
 func (*standIn) Unpin(uint64) error                      { return nil }
 func (*standIn) WatchMemory() error                      { return nil }
+func (*standIn) Reaches(agent.GPU, uint64) bool          { return true }
 func (*standIn) Run(agent.GPU, []byte) error             { return errors.ErrUnsupported }
 func (*standIn) Defines(agent.Load, string) bool         { return false }
 func (*standIn) Define(agent.Load, string, uint64) error { return errors.ErrUnsupported }

@@ -127,6 +127,9 @@ func (h *Held) Dimensions() int { return int(binary.LittleEndian.Uint16(h.Packet
 // Loaded reports whether the kernel's code object is still there.
 func (h *Held) Loaded() bool { return slices.Contains(h.process.loads, h.load) }
 
+// Reaches reports whether the kernel's GPU has access to an allocation. It works where Read does.
+func (h *Held) Reaches(address uint64) bool { return h.process.conn.Reaches(h.load.gpu, address) }
+
 // Read shows memory that the GPU can reach, in chunks of equal size but for the last. A chunk
 // holds until the next call of visit has returned. Read works only within Before and After.
 func (h *Held) Read(address, size uint64, visit func(chunk []byte) error) error {

@@ -20,6 +20,7 @@ type link interface {
 	Copy(to, from, size uint64) error
 	Peek(address uint64, size int) ([]byte, error)
 	Run(gpu agent.GPU, packet []byte) error
+	Reaches(gpu agent.GPU, address uint64) bool
 	WatchMemory() error
 
 	Defines(load agent.Load, name string) bool

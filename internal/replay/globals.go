@@ -74,7 +74,7 @@ func (m *image) placeGlobals() error {
 		case captured.Size != now.Size:
 		case untouched && initialized(m.code.Object, now):
 			// The program left it alone, so an edit to its initial value is meant to count.
-			if p.loaded = false; r.Outcome == dump.Changed && equalAtFirst(m.captured, captured, m.code.Object, now) {
+			if p.loaded = false; (captured.Global || r.Outcome == dump.Changed) && equalAtFirst(m.captured, captured, m.code.Object, now) {
 				m.pieces = append(m.pieces, p)
 			}
 		default:

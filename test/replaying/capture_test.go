@@ -131,6 +131,39 @@ func TestCaptureWaitsForWhatTheKernelWaitsFor(t *testing.T) {
 	}
 }
 
+func TestEachGPUSavesOnlyWhatItCanReach(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	s.run("capture --gpus 2 --kernel halve -o d --", subject(t), "pair")
+	for i, dump := range []string{"d/00000-halve", "d/00001-halve"} {
+		if saved := s.glob(dump + "/alloc-*"); len(saved) != 1 || !bytes.Equal(s.read(saved[0]), ramp(10+i, 1)) {
+			t.Errorf("GPU %d saved %v", i, saved)
+		}
+		s.run("replay --compare " + dump)
+	}
+}
+
+func TestAHostVariableThatTheCodeNamesIsCaptured(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	s.write("visitor.hsaco", testkit.CompileKernel(t, "gfx908", `extern __attribute__((visibility("default"), weak)) __device__ int host_count;
+		extern "C" __global__ void visit() { host_count += 2; }`, "-mcode-object-version=4"))
+	s.run("capture --kernel visit -o d --", subject(t), "visited")
+	for _, flags := range []string{"", "--runtime"} {
+		s.run("replay d/00000-visit --compare -o out " + flags)
+		if saved := s.glob("out/*"); len(saved) != 1 || !bytes.Equal(s.read(saved[0]), encode(int32(42))) {
+			t.Errorf("%s saved %v", flags, saved)
+		}
+	}
+}
+
+func TestACooperativeLaunchIsRefusedByName(t *testing.T) {
+	t.Parallel()
+	s := newShell(t)
+	s.run("capture --kernel rotateAcrossGrid -o d --", testkit.ProgramNamed(t, "cooperative").Build(t, testkit.Plain)...).says("cannot be replayed")
+	s.try("replay d/00000-rotateAcrossGrid").exits(1).says("cooperative launch")
+}
+
 func TestALaunchThatFaultsIsCaptured(t *testing.T) {
 	t.Parallel()
 	s := newShell(t)
@@ -199,10 +232,14 @@ func TestAnEditedKernelIsComparedWithTheCapturedResult(t *testing.T) {
 	s.write("twice.hsaco", testkit.CompileKernel(t, "gfx908", rebuilt, "-DSTEP=2"))
 	s.run("replay " + weigh + " --compare --code rebuilt.s")
 	s.try("replay "+weigh+" --type i32 --code twice.hsaco").exits(1).prints("differences in 1 of", "variable calls", "got 8, captured 7")
+	// At the first launch the program had not changed calls, so a new initial value counts.
+	s.write("nine.hsaco", testkit.CompileKernel(t, "gfx908", strings.Replace(rebuilt, "calls = 5", "calls = 9", 1), "-DSTEP=1"))
+	s.try("replay d/00000-weigh --type i32 --code nine.hsaco").exits(1).prints("got 15, captured 11")
+	s.run("replay " + weigh + " --compare --code nine.hsaco")
 }
 
 // The order in which these kernels' atomics meet decides some of the bytes that they leave.
-var orderDependent = regexp.MustCompile(`^$`)
+var orderDependent = regexp.MustCompile(`-reduce_by_key_kernel$`)
 
 func TestEveryDispatchOfTheLibrariesReplays(t *testing.T) {
 	for _, program := range testkit.Programs(t) {

@@ -42,6 +42,7 @@ enum kind {
   ORDER_COPY,
   ORDER_PEEK,
   ORDER_RUN,
+  ORDER_REACHES,
   RESULT,
 };
 
@@ -113,5 +114,6 @@ void free_holds(struct holds *);
 // run_alone runs a packet on a queue that nothing else uses, and waits. The caller holds the lock.
 hsa_status run_alone(hsa_handle gpu, struct hsa_packet);
 void forget_own_queues(void);
+bool reaches(hsa_handle gpu, uint64_t address);
 
 #pragma GCC visibility pop

@@ -151,3 +151,15 @@ hsa_status run_alone(hsa_handle gpu, struct hsa_packet packet) {
   while (real.signal_wait(q->done, HSA_SIGNAL_LESS, 1, UINT64_MAX, HSA_WAIT_BLOCKED) > 0) continue;
   return HSA_SUCCESS;
 }
+
+// Memory that the runtime does not know is the process's own, which every GPU reaches or none.
+bool reaches(hsa_handle gpu, uint64_t address) {
+  struct hsa_pointer pointer = {.size_of_this = sizeof pointer};
+  uint32_t count = 0;
+  hsa_handle *agents = NULL;
+  bool found = real.pointer_info(address, &pointer, malloc, &count, &agents) || pointer.type == HSA_POINTER_UNKNOWN ||
+               pointer.owner == gpu;
+  for (uint32_t i = 0; !found && i < count; i++) found = agents[i] == gpu;
+  free(agents);
+  return found;
+}

@@ -139,6 +139,7 @@ bool obey(const struct message *order, char *payload, int fd) {
   case ORDER_ALLOCATE: status = allocate_zeroed(arg[0], arg[1], &result.arg[1]); break;
   case ORDER_FREE: status = real.pool_free(arg[0]); break;
   case ORDER_PEEK: status = peek(arg[0], arg[1], &answer, &result.size); break;
+  case ORDER_REACHES: result.arg[1] = reaches(arg[0], arg[1]); break;
   case ORDER_RUN: status = run_alone(arg[0], *(struct hsa_packet *)payload); break;
   case ORDER_COPY: status = copy_memory(arg[0], arg[1], arg[2]); break;
   }

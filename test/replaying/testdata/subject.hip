@@ -170,6 +170,39 @@ void printing() {
   OK(hipDeviceSynchronize());
 }
 
+struct PerGPU {
+  float *x[2];
+};
+
+extern "C" __global__ void halve(PerGPU all, int own) { all.x[own][threadIdx.x] /= 2; }
+
+// Each GPU is told of the other's memory, to which it has no access.
+void pair() {
+  PerGPU all;
+  for (int i : {0, 1}) {
+    OK(hipSetDevice(i));
+    all.x[i] = upload(ramp(10 + i));
+  }
+  for (int i : {0, 1}) {
+    OK(hipSetDevice(i));
+    halve<<<1, 8>>>(all, i);
+    REQUIRE(fetch(all.x[i] + 6) == 3);
+  }
+}
+
+// The code in visitor.hsaco leaves this undefined.
+int host_count = 40;
+
+void visited() {
+  hipModule_t module;
+  hipFunction_t kernel;
+  OK(hipModuleLoad(&module, "visitor.hsaco"));
+  OK(hipModuleGetFunction(&kernel, module, "visit"));
+  OK(hipModuleLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, nullptr, nullptr));
+  OK(hipDeviceSynchronize());
+  REQUIRE(host_count == 42);
+}
+
 // So many MiB of noise, of which the kernel changes a little.
 void large(size_t mebibytes) {
   const size_t part = 1 << 18;
@@ -197,6 +230,8 @@ int main(int argc, char **argv) {
     else if (scene == "gated") gated();
     else if (scene == "faulting") faulting();
     else if (scene == "printing") printing();
+    else if (scene == "pair") pair();
+    else if (scene == "visited") visited();
     else large(std::stoul(scene));
   }
 }
