@@ -106,13 +106,12 @@ func (c *console) take(slot []byte) {
 		id = c.lastID
 		le.PutUint64(slot, piece&(1<<pieceIDShift-1)&^pieceBegins|id<<pieceIDShift)
 	}
-	message := append(c.messages[id], slot[8:][:8*(piece>>pieceLengthShift&7)]...)
+	c.messages[id] = append(c.messages[id], slot[8:][:8*(piece>>pieceLengthShift&7)]...)
 	if piece&pieceEnds == 0 {
-		c.messages[id] = message
 		return
 	}
+	text, isError := hostcall.FormatHIP(c.messages[id])
 	delete(c.messages, id)
-	text, isError := hostcall.FormatHIP(message)
 	to := c.stdout
 	if isError {
 		to = c.stderr

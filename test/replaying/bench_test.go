@@ -17,6 +17,8 @@ func timed(do func()) float64 {
 	return time.Since(start).Seconds()
 }
 
+func cpuTime(state *os.ProcessState) time.Duration { return state.UserTime() + state.SystemTime() }
+
 func (o outcome) peakMiB() float64 {
 	return float64(o.state.SysUsage().(*syscall.Rusage).Maxrss) / 1024
 }
@@ -33,7 +35,8 @@ func BenchmarkTwoGiBAgainstCp(b *testing.B) {
 		alone := timed(func() { plain = s.run("run -q --", program, strconv.Itoa(size)) })
 		capture := timed(func() { captured = s.run("capture --kernel axpy -o d --", program, strconv.Itoa(size)) }) - alone
 		syscall.Sync()
-		cp := timed(func() { testkit.Must(exec.Command("cp", "--reflink=never", s.path(file), s.path("copy")).Output()) })
+		copying := exec.Command("cp", "--reflink=never", s.path(file), s.path("copy"))
+		cp := timed(func() { testkit.Must(copying.Output()) })
 		_ = os.Remove(s.path("copy"))
 		replay := timed(func() { replayed = s.run("replay d/00000-axpy -o out") })
 		_ = os.RemoveAll(s.path("out"))
@@ -41,6 +44,8 @@ func BenchmarkTwoGiBAgainstCp(b *testing.B) {
 		_ = os.RemoveAll(s.dir)
 		for unit, value := range map[string]float64{
 			"cp-s": cp, "capture/cp": capture / cp, "replay/cp": replay / cp, "compare/cp": compare / cp,
+			"cp-cpu-s":      cpuTime(copying.ProcessState).Seconds(),
+			"capture-cpu-s": (cpuTime(captured.state) - cpuTime(plain.state)).Seconds(), "replay-cpu-s": cpuTime(replayed.state).Seconds(),
 			"program-peak-MiB": plain.peakMiB(), "capture-peak-MiB": captured.peakMiB(), "replay-peak-MiB": replayed.peakMiB(),
 		} {
 			sums[unit] += value
@@ -62,8 +67,7 @@ func BenchmarkSmallReplay(b *testing.B) {
 		b.Run(name, func(b *testing.B) {
 			var cpu time.Duration
 			for b.Loop() {
-				state := shell{TB: b, dir: s.dir}.run(line).state
-				cpu += state.UserTime() + state.SystemTime()
+				cpu += cpuTime(shell{TB: b, dir: s.dir}.run(line).state)
 			}
 			b.ReportMetric(cpu.Seconds()*1000/float64(b.N), "cpu-ms/op")
 		})

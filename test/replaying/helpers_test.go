@@ -95,8 +95,8 @@ func (o outcome) has(stream string, parts []string) outcome {
 	return o
 }
 
-func (o outcome) prints(parts ...string) outcome { o.Helper(); return o.has(o.stdout, parts) }
-func (o outcome) says(parts ...string) outcome   { o.Helper(); return o.has(o.stderr, parts) }
+func (o outcome) prints(parts ...string)       { o.Helper(); o.has(o.stdout, parts) }
+func (o outcome) says(parts ...string) outcome { o.Helper(); return o.has(o.stderr, parts) }
 
 // result spells out what replay --json prints.
 type result struct {

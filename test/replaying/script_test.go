@@ -18,12 +18,12 @@ type shape struct {
 	LDS, Launches uint32
 }
 
-func once(gx, gy, gz, bx, by, bz, lds uint32) shape {
-	return shape{[3]uint32{gx, gy, gz}, [3]uint32{bx, by, bz}, lds, 1}
+func once(gx, gy, gz, bx, by, lds uint32) shape {
+	return shape{[3]uint32{gx, gy, gz}, [3]uint32{bx, by, 1}, lds, 1}
 }
 
 func usualShapes() [4]shape {
-	return [4]shape{once(88, 1, 1, 128, 1, 1, 0), once(3, 2, 4, 32, 2, 1, 48), once(3, 2, 4, 32, 1, 1, 0), once(3, 2, 4, 32, 1, 1, 0)}
+	return [4]shape{once(88, 1, 1, 128, 1, 0), once(3, 2, 4, 32, 2, 48), once(3, 2, 4, 32, 1, 0), once(3, 2, 4, 32, 1, 0)}
 }
 
 const manifest = `kernel k
