@@ -49,7 +49,7 @@ func wavegraft(t *testing.T, status int, args ...string) string {
 func run(t *testing.T, status int, gpu, flags, program string) (r report) {
 	t.Helper()
 	results := filepath.Join(t.TempDir(), "results")
-	args := slices.Concat([]string{"run", "--gpu", gpu, "--timeout", "3m", "-o", results}, strings.Fields(flags), []string{"--", program})
+	args := slices.Concat([]string{"run", "--gpu", gpu, "--timeout", "2m", "-o", results}, strings.Fields(flags), []string{"--", program})
 	if stdout := wavegraft(t, status, args...); stdout != "unharmed\n" {
 		t.Fatalf("the program printed %q", stdout)
 	}
@@ -184,7 +184,8 @@ func TestAShortBufferIsFoundInAPrebuiltLibrary(t *testing.T) {
 }
 
 func TestCorrectUsesRaiseNoAlarm(t *testing.T) {
-	eachBuild(t, []build{builds[0], builds[3], builds[6], builds[8]}, func(t *testing.T, b build) {
+	among := []build{{"clang22", "gfx942", "-O3", true}, {"clang22", "gfx1100", "-O3", false}, {"hipcc", "gfx908", "-O3", false}, {"hipcc", "gfx908", "-O0", false}}
+	eachBuild(t, among, func(t *testing.T, b build) {
 		program := b.of(t, "testdata/correct.hip")
 		run(t, 0, b.gpu, "--tool memcheck", program)
 		run(t, 0, b.gpu, "--tool memcheck --seed 5", program)

@@ -7,37 +7,32 @@ import (
 
 // check emits the quick test of an instruction's accesses. It leaves bad empty unless they are suppressed.
 func (c *checker) check(b *rewrite.Builder, sites []site, bad isa.Reg) {
-	first, decide := sites[0], func() { c.callRoutine(b, sites, bad) }
-	switch {
-	case first.Scalar:
-		b.Borrow(rewrite.Need{SCC: true}, func(rewrite.Temps) {
-			c.testScalar(b, first, bad)
-			b.Rarely(isa.SCbranchScc1, decide)
-		})
-	case len(sites) == 1 && isLocal(first) && bad.Overlaps(isa.VCC):
-		c.testLocal(b, first, bad)
-		b.Rarely(isa.SCbranchVccnz, decide)
-	default:
-		b.Borrow(rewrite.Need{Pairs: len(sites) - 1, SCC: true}, func(t rewrite.Temps) {
-			c.testVector(b, first, bad)
-			for i, s := range sites[1:] {
-				c.testVector(b, s, b.Mask(t.Pairs[i]))
-				b.MaskOp(isa.SOrB64, bad, bad.Operand(), b.Mask(t.Pairs[i]).Operand())
-			}
-			if len(sites) == 1 && isLocal(first) {
-				b.MaskOp(isa.SOrB64, bad, bad.Operand(), zero)
-			}
-			b.Rarely(isa.SCbranchScc1, decide)
-		})
-	}
+	inVCC := bad == b.Mask(isa.VCC) && !sites[0].Scalar
+	needsSCC := !inVCC || len(sites) > 1 || !isLocal(sites[0])
+	b.Borrow(rewrite.Need{Pairs: len(sites) - 1, SCC: needsSCC}, func(t rewrite.Temps) {
+		c.test(b, sites[0], bad)
+		for i, s := range sites[1:] {
+			c.test(b, s, b.Mask(t.Pairs[i]))
+			b.MaskOp(isa.SOrB64, bad, bad.Operand(), b.Mask(t.Pairs[i]).Operand())
+		}
+		branch := isa.SCbranchVccnz
+		if !inVCC {
+			b.Op([...]isa.Op{1: isa.SCmpLgU32, 2: isa.SCmpLgU64}[bad.Count], none, bad.Operand(), zero)
+			branch = isa.SCbranchScc1
+		}
+		b.Rarely(branch, func() { c.callRoutine(b, sites, bad) })
+	})
 }
 
 func isLocal(s site) bool { return s.Space == rewrite.Shared || s.Space == rewrite.Scratch }
 
-func (c *checker) testVector(b *rewrite.Builder, s site, outside isa.Reg) {
-	if isLocal(s) {
+func (c *checker) test(b *rewrite.Builder, s site, outside isa.Reg) {
+	switch {
+	case s.Scalar:
+		c.testScalar(b, s, outside)
+	case isLocal(s):
 		c.testLocal(b, s, outside)
-	} else {
+	default:
 		c.testGlobal(b, s, outside)
 	}
 }
@@ -77,7 +72,7 @@ func (c *checker) withSpan(b *rewrite.Builder, s site, address func(), body func
 	})
 }
 
-// testGlobal finds the lanes that may lie outside the site's span, and sets SCC if there are any.
+// testGlobal finds the lanes that may lie outside the site's span.
 func (c *checker) testGlobal(b *rewrite.Builder, s site, outside isa.Reg) {
 	address, offset, plain := s.Plain()
 	need := rewrite.Need{}
@@ -107,7 +102,7 @@ func (c *checker) testGlobal(b *rewrite.Builder, s site, outside isa.Reg) {
 	})
 }
 
-// testScalar sets outside and SCC if the access may lie outside the site's span.
+// testScalar sets outside to 1 if the access may lie outside the site's span.
 func (c *checker) testScalar(b *rewrite.Builder, s site, outside isa.Reg) {
 	address, offset, plain := s.Plain()
 	need := rewrite.Need{}
