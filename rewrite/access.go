@@ -222,3 +222,26 @@ func (a Access) operand(role isa.Role) isa.Operand {
 	}
 	return isa.Operand{}
 }
+
+// Plain returns the register and the constant whose sum is the address, if it is that simple.
+// The register is a pair for a 64-bit address, and scalar for a Scalar access.
+func (a Access) Plain() (address isa.Reg, offset int, ok bool) {
+	operands := a.Operands()
+	if len(operands) != 1 || a.Drops || a.operand(isa.SOffset).Kind != isa.None {
+		return none, 0, false
+	}
+	short := a.Space == Shared || a.Space == Scratch
+	ok = a.form == fromOperands && operands[0].File == isa.Vector && (short || operands[0].Count == 2) || a.form == fromScalars
+	return operands[0], int(a.offset), ok
+}
+
+// LastDword returns the last four bytes of an access as one of their own, which the hardware may drop alone.
+func (a Access) LastDword() Access {
+	a.offset, a.Bytes = a.offset+int64(a.Bytes-4), 4
+	return a
+}
+
+// Fixed returns the address of a Shared or Scratch access that no register has a part in.
+func (a Access) Fixed() (address int, ok bool) {
+	return int(a.offset), len(a.Operands()) == 0 && a.operand(isa.SOffset).Kind == isa.None
+}

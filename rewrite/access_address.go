@@ -8,13 +8,6 @@ import (
 	"github.com/wavegraft/wavegraft/isa"
 )
 
-// Keep stops later calls of Borrow from lending or spilling registers, to the end of the probe or of the Borrow around it.
-func (b *Builder) Keep(regs ...isa.Reg) {
-	for _, r := range regs {
-		b.pinned.Add(r)
-	}
-}
-
 // Address puts each active lane's byte address into a borrowed pair of VGPRs, at a site in front of
 // the access's instruction. The probe must Keep the access's Operands before it borrows anything.
 //

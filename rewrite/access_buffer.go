@@ -1,9 +1,6 @@
 package rewrite
 
-import (
-	"github.com/wavegraft/wavegraft/isa"
-	"github.com/wavegraft/wavegraft/target"
-)
+import "github.com/wavegraft/wavegraft/isa"
 
 // descriptorField is where a field lies in the four words of a buffer descriptor.
 type descriptorField struct{ word, first, width int }
@@ -34,14 +31,6 @@ type bufferRules struct {
 	selectsBounds bool
 }
 
-func bufferRulesOf(family target.Family) bufferRules {
-	rules := bufferRules{swizzle: descriptorField{1, 31, 1}, selectsBounds: family >= target.GFX101}
-	if family >= target.GFX11 {
-		rules.swizzle = descriptorField{1, 30, 2}
-	}
-	return rules
-}
-
 // field reads a field of a descriptor, and sets SCC if it is not 0.
 func (b *Builder) field(to, descriptor isa.Reg, f descriptorField) {
 	b.Op(isa.SBfeU32, to, dword(descriptor, f.word).Operand(), number(f.width<<16|f.first))
@@ -69,7 +58,7 @@ type bufferWalk struct {
 func (b *Builder) bufferAddress(a Access, into isa.Reg) {
 	b.Borrow(Need{SGPRs: 3, Pairs: 1, VGPRs: 4, SCC: true}, func(t Temps) {
 		w := bufferWalk{
-			Builder: b, bufferRules: bufferRulesOf(b.set.Processor().Family), access: a, descriptor: a.operand(isa.SRsrc).Reg, into: into,
+			Builder: b, bufferRules: b.dialect.buffers, access: a, descriptor: a.operand(isa.SRsrc).Reg, into: into,
 			index: dword(t.VGPRs, 0), offset: dword(t.VGPRs, 1), low: dword(t.VGPRs, 2), high: dword(t.VGPRs, 3),
 			mask: b.Mask(t.Pairs[0]), scalar: t.SGPRs[0], indexShift: t.SGPRs[1], elementShift: t.SGPRs[2],
 		}

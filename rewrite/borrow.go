@@ -49,6 +49,13 @@ func (b *Builder) Borrow(need Need, body func(Temps)) {
 	b.close(l)
 }
 
+// Keep stops later calls of Borrow from lending or spilling registers, to the end of the probe or of the Borrow around it.
+func (b *Builder) Keep(regs ...isa.Reg) {
+	for _, r := range regs {
+		b.pinned.Add(r)
+	}
+}
+
 // open saves what a loan takes. Each way out of the code that follows must close it.
 func (b *Builder) open(need Need) *loan {
 	outer := b.site

@@ -171,8 +171,9 @@ func (b *Builder) detourFor(emit func()) Label {
 	return start
 }
 
-// rarely runs body on a detour if a conditional branch is taken.
-func (b *Builder) rarely(op isa.Op, body func()) {
+// Rarely runs body if a conditional branch is taken. body lies out of line, so the usual way has no jump.
+// It is emitted later, with the registers that are borrowed now.
+func (b *Builder) Rarely(op isa.Op, body func()) {
 	back := b.NewLabel()
 	b.Branch(op, b.detourFor(func() {
 		body()

@@ -82,6 +82,15 @@ func (b *Builder) loadScalars(into, base isa.Reg, offset int) {
 	})
 }
 
+// LoadFresh loads one, two or four SGPRs from host memory past the GPU's caches, and does not wait.
+func (b *Builder) LoadFresh(into, base isa.Reg, offset int) {
+	op, ok := map[uint16]isa.Op{1: isa.SLoadDword, 2: isa.SLoadDwordx2, 4: isa.SLoadDwordx4}[into.Count]
+	if !ok {
+		b.fail(errors.New("a scalar load takes one, two or four SGPRs"))
+	}
+	b.Emit(op, append([]isa.Arg{isa.SDst.Is(into.Operand()), isa.SBase.Is(base.Operand()), isa.Offset.Is(int64(offset))}, b.dialect.freshScalar...)...)
+}
+
 func (b *Builder) waitForScalars() {
 	wait := isa.NoWaits
 	wait.Scalar = 0

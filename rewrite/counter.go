@@ -99,7 +99,7 @@ func (b *Builder) Add(counter Counter, amount isa.Operand) {
 	case c.home == inWord:
 		b.Borrow(Need{SCC: true}, func(Temps) {
 			b.Op(isa.SAddU32, c.reg, c.reg.Operand(), amount)
-			b.rarely(isa.SCbranchScc1, func() { b.addInMemory(c.slot, zero, one) })
+			b.Rarely(isa.SCbranchScc1, func() { b.addInMemory(c.slot, zero, one) })
 		})
 	case c.home == inLane && c.once:
 		b.Op(isa.VWritelaneB32, dword(c.reg, 0), one, lane)

@@ -19,6 +19,7 @@ type dialect struct {
 	longestHazard      int  // in wait states, of those that s_nop mends
 	bareScratch        int  // how far a scratch instruction reaches with no address register
 	scratchBaseInHWReg bool // flat scratch is set with s_setreg_b32
+	buffers            bufferRules
 	shortPC            bool // s_getpc_b64 gives 48 bits, without the sign
 }
 
@@ -30,17 +31,26 @@ const (
 
 var (
 	glc        = isa.GLC.Is(1)
+	glcOnly    = []isa.Arg{glc}
+	glcAndDLC  = []isa.Arg{glc, isa.DLC.Is(1)}
 	systemWide = []isa.Arg{isa.SC0.Is(1), isa.SC1.Is(1)}
 	gfx12Wide  = []isa.Arg{isa.Scope.Is(scopeSystem)}
 
-	gfx9   = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 19, returning: glc, hostLoad: []isa.Arg{glc}}
-	gfx90a = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 19, returning: glc, hostLoad: []isa.Arg{glc}, writeBack: isa.BufferWbl2}
-	gfx942 = dialect{freshScalar: []isa.Arg{glc}, longestHazard: 20, returning: glc, hostLoad: systemWide, hostStore: systemWide, writeBack: isa.BufferWbl2, writeBackAll: systemWide, bareScratch: 4 << 10}
-	gfx10  = dialect{freshScalar: []isa.Arg{glc, isa.DLC.Is(1)}, returning: glc, hostLoad: []isa.Arg{glc, isa.DLC.Is(1)}, scratchBaseInHWReg: true, bareScratch: 2 << 10}
-	gfx11  = dialect{freshScalar: []isa.Arg{glc, isa.DLC.Is(1)}, returning: glc, hostLoad: []isa.Arg{glc}, bareScratch: 4 << 10}
-	gfx12  = dialect{
-		deviceAtomic: []isa.Arg{isa.Scope.Is(scopeDevice)}, returning: isa.TH.Is(1), hostLoad: gfx12Wide, hostStore: gfx12Wide, freshScalar: gfx12Wide,
-		writeBack: isa.GlobalWb, writeBackAll: gfx12Wide, shortPC: true, bareScratch: 8 << 20,
+	gfx9Buffers  = bufferRules{swizzle: descriptorField{1, 31, 1}}
+	gfx10Buffers = bufferRules{swizzle: descriptorField{1, 31, 1}, selectsBounds: true}
+	gfx11Buffers = bufferRules{swizzle: descriptorField{1, 30, 2}, selectsBounds: true}
+
+	gfx9   = dialect{returning: glc, hostLoad: glcOnly, freshScalar: glcOnly, longestHazard: 19, buffers: gfx9Buffers}
+	gfx90a = dialect{returning: glc, hostLoad: glcOnly, freshScalar: glcOnly, writeBack: isa.BufferWbl2, longestHazard: 19, buffers: gfx9Buffers}
+	gfx942 = dialect{
+		returning: glc, hostLoad: systemWide, freshScalar: glcOnly, hostStore: systemWide, writeBack: isa.BufferWbl2, writeBackAll: systemWide,
+		longestHazard: 20, bareScratch: 4 << 10, buffers: gfx9Buffers,
+	}
+	gfx10 = dialect{returning: glc, hostLoad: glcAndDLC, freshScalar: glcAndDLC, bareScratch: 2 << 10, scratchBaseInHWReg: true, buffers: gfx10Buffers}
+	gfx11 = dialect{returning: glc, hostLoad: glcOnly, freshScalar: glcAndDLC, bareScratch: 4 << 10, buffers: gfx11Buffers}
+	gfx12 = dialect{
+		deviceAtomic: []isa.Arg{isa.Scope.Is(scopeDevice)}, returning: isa.TH.Is(1), hostLoad: gfx12Wide, freshScalar: gfx12Wide, hostStore: gfx12Wide,
+		writeBack: isa.GlobalWb, writeBackAll: gfx12Wide, bareScratch: 8 << 20, shortPC: true, buffers: gfx11Buffers,
 	}
 )
 

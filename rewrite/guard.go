@@ -1,7 +1,6 @@
 package rewrite
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/wavegraft/wavegraft/isa"
@@ -14,7 +13,7 @@ import (
 func (b *Builder) Guard(inst isa.Inst, original func(), check func(bad isa.Reg)) {
 	guard := func(bad isa.Reg) {
 		if b.inPlace && !b.observed {
-			b.Op([...]isa.Op{1: isa.SMovB32, 2: isa.SMovB64}[bad.Count], bad, zero)
+			b.Op(scalarMoves[bad.Count], bad, zero)
 		}
 		b.IfObserved(func() { check(bad) })
 		if inst.Is(isa.ScalarMemory) {
@@ -102,40 +101,4 @@ func (b *Builder) Suppress(inst isa.Inst, bad isa.Reg) {
 		}
 		b.Bind(done)
 	})
-}
-
-// Rarely runs body if a conditional branch is taken. body lies out of line, so the usual way has no jump.
-// It is emitted later, with the registers that are borrowed now.
-func (b *Builder) Rarely(op isa.Op, body func()) { b.rarely(op, body) }
-
-// LoadFresh loads one, two or four SGPRs from host memory past the GPU's caches, and does not wait.
-func (b *Builder) LoadFresh(into, base isa.Reg, offset int) {
-	op, ok := map[uint16]isa.Op{1: isa.SLoadDword, 2: isa.SLoadDwordx2, 4: isa.SLoadDwordx4}[into.Count]
-	if !ok {
-		b.fail(errors.New("a scalar load takes one, two or four SGPRs"))
-	}
-	b.Emit(op, append([]isa.Arg{isa.SDst.Is(into.Operand()), isa.SBase.Is(base.Operand()), isa.Offset.Is(int64(offset))}, b.dialect.freshScalar...)...)
-}
-
-// Plain returns the register and the constant whose sum is the address, if it is that simple.
-// The register is a pair for a 64-bit address, and scalar for a Scalar access.
-func (a Access) Plain() (address isa.Reg, offset int, ok bool) {
-	operands := a.Operands()
-	if len(operands) != 1 || a.Drops || a.operand(isa.SOffset).Kind != isa.None {
-		return none, 0, false
-	}
-	short := a.Space == Shared || a.Space == Scratch
-	ok = a.form == fromOperands && operands[0].File == isa.Vector && (short || operands[0].Count == 2) || a.form == fromScalars
-	return operands[0], int(a.offset), ok
-}
-
-// LastDword returns the last four bytes of an access as one of their own, which the hardware may drop alone.
-func (a Access) LastDword() Access {
-	a.offset, a.Bytes = a.offset+int64(a.Bytes-4), 4
-	return a
-}
-
-// Fixed returns the address of a Shared or Scratch access that no register has a part in.
-func (a Access) Fixed() (address int, ok bool) {
-	return int(a.offset), len(a.Operands()) == 0 && a.operand(isa.SOffset).Kind == isa.None
 }

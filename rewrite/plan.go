@@ -6,6 +6,7 @@
 package rewrite
 
 import (
+	"errors"
 	"fmt"
 	"sync"
 
@@ -105,7 +106,7 @@ func NewPlan(obj *codeobj.Object, kernel *codeobj.Kernel) (*Plan, error) {
 	case obj.Version < oldestVersion:
 		return nil, fmt.Errorf("code object version %d cannot be rewritten, only %d and later", obj.Version, oldestVersion)
 	case obj.Relocatable:
-		return nil, fmt.Errorf("the code object is not linked yet")
+		return nil, errors.New("the code object is not linked yet")
 	}
 	graph, err := flow.Build(obj, kernel)
 	if err != nil {
@@ -148,7 +149,7 @@ func (p *Plan) place(in insertion) {
 		}
 	case block == nil || block.Index >= len(p.Graph.Blocks) || p.Graph.Blocks[block.Index] != block ||
 		in.index < 0 || in.index >= len(block.Insts):
-		p.refuse(fmt.Errorf("a site lies outside the kernel's code"))
+		p.refuse(errors.New("a site lies outside the kernel's code"))
 	case in.kind == after && isControl(block, in.index):
 		if block.Exit == flow.Jump || block.Exit == flow.Branch {
 			p.Insert(Taken(block), in.probe)

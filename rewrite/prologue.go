@@ -30,6 +30,7 @@ var (
 func (k *kept) needsGroups() bool {
 	return k.wave.number != 0 || k.groups.number != 0 || k.groupsInTTMP
 }
+
 func (k *kept) needsWorkItems() bool { return k.wave.number != 0 || k.workItems }
 
 // enableInputs asks for what inserted code needs.

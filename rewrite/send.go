@@ -76,10 +76,7 @@ func (p Payload) reserve(ticket, counter isa.Reg, gone Label) {
 		b.Op(isa.VReadfirstlaneB32, polled, p.vector.Operand())
 	}
 	b.setLanes(b.Exec(), b.set.Lanes(), 0)
-	b.Op(isa.VMbcntLoU32B32, p.offsets, ones, zero)
-	if b.set.Lanes() > 32 {
-		b.Op(isa.VMbcntHiU32B32, p.offsets, ones, p.offsets.Operand())
-	}
+	b.addLane(p.offsets, zero)
 	b.Op(isa.VLshlrevB32, p.offsets, number(2), p.offsets.Operand())
 	b.setLanes(b.Exec(), 1, 0)
 	b.Op(isa.VMovB32, p.vector, one)

@@ -161,9 +161,12 @@ func part(r isa.Reg, at, n int) isa.Reg {
 	return isa.Reg{File: r.File, Index: r.Index + uint16(at), Count: uint16(n)}
 }
 
+// scalarMoves is indexed by the number of registers.
+var scalarMoves = [...]isa.Op{1: isa.SMovB32, 2: isa.SMovB64}
+
 func (b *Builder) moveScalars(to, from isa.Reg) {
 	byPairs(to, from, func(at, n int) {
-		b.Op([...]isa.Op{1: isa.SMovB32, 2: isa.SMovB64}[n], part(to, at, n), part(from, at, n).Operand())
+		b.Op(scalarMoves[n], part(to, at, n), part(from, at, n).Operand())
 	})
 }
 
@@ -171,7 +174,7 @@ func (b *Builder) moveScalars(to, from isa.Reg) {
 func (b *Builder) clearValues(vectors []*keptVector) {
 	for _, home := range b.homes {
 		byPairs(home.sgprs, home.sgprs, func(at, n int) {
-			b.Op([...]isa.Op{1: isa.SMovB32, 2: isa.SMovB64}[n], part(home.sgprs, at, n), zero)
+			b.Op(scalarMoves[n], part(home.sgprs, at, n), zero)
 		})
 	}
 	for _, v := range vectors {

@@ -2,6 +2,7 @@ package test
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"os"
 	"path/filepath"
@@ -33,7 +34,24 @@ func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
 				t.Run(tool, func(t *testing.T) { wantSameUnderStress(t, chain.Target, tool, command, plain) })
 			}
 		}
+		if testkit.Full() {
+			for _, tool := range []string{"memtrace", "memcheck"} {
+				t.Run(tool, func(t *testing.T) { wantSameUnderMemoryTool(t, program, chain.Target, tool, command, plain) })
+			}
+		}
 	})
+}
+
+func wantSameUnderMemoryTool(t *testing.T, program testkit.Program, gpu, tool string, command []string, plain outcome) {
+	tooled := run(t, gpu, tool, command, "--error-exitcode", "0")
+	r := tooled.report
+	if bug, buggy := realBugs[program.Name]; buggy {
+		r.Errors = slices.DeleteFunc(r.Errors, func(e json.RawMessage) bool { return strings.Contains(string(e), bug) })
+	}
+	if tooled.stdout != plain.stdout || !r.Complete || len(r.Kernels) != len(plain.stats) || len(r.Skipped)+len(r.Errors) != 0 {
+		t.Errorf("complete %v, %d of %d kernels, skipped %+v, errors %s; it printed:\n%s",
+			r.Complete, len(r.Kernels), len(plain.stats), r.Skipped, r.Errors, tooled.stdout)
+	}
 }
 
 // These ask the most of the rewriter, so every build of them runs under the stress tools.
