@@ -87,12 +87,22 @@ func (p piece) append(out []byte, value any) []byte {
 	case int64:
 		return p.appendInteger(out, v, uint64(v))
 	}
-	return p.appendInteger(out, value, value.(uint64))
+	bits, _ := value.(uint64)
+	if p.bare() && (p.letter == 'd' || p.letter == 'u') {
+		return strconv.AppendUint(out, bits, 10)
+	}
+	return p.appendInteger(out, value, bits)
 }
 
 func (p piece) with(verb string) string { return "%" + p.flags + p.width + p.precision + verb }
 
+// bare reports whether the conversion is its letter alone, as most are, and so needs no call of fmt.
+func (p piece) bare() bool { return p.flags == "" && p.width == "" && p.precision == "" }
+
 func (p piece) appendText(out []byte, text string) []byte {
+	if p.bare() {
+		return append(out, text...)
+	}
 	p.flags = strings.Repeat("-", strings.Count(p.flags, "-"))
 	return fmt.Appendf(out, p.with("s"), text)
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/names"
@@ -31,6 +32,8 @@ type Service struct {
 	unfinished map[uint64]*unfinished // by wave
 	formats    map[uint64]format      // by address in the library
 	text       []byte
+	values     []any
+	shownName  string
 }
 
 // unfinished is what a wave has sent ahead of a message.
@@ -147,7 +150,8 @@ func (s *Service) format(data []byte, texts []string) error {
 	if types&15 == typeConstantText {
 		f = s.formats[first]
 	}
-	values := make([]any, len(data)/8-1)
+	values := slices.Grow(s.values[:0], len(data)/8)[:len(data)/8-1]
+	s.values = values
 	for i := range values {
 		if i > 0 || f == nil {
 			if values[i] = s.value(types>>(4*i)&15, binary.LittleEndian.Uint64(data[8+8*i:]), &texts); values[i] == nil {
@@ -156,13 +160,12 @@ func (s *Service) format(data []byte, texts []string) error {
 		}
 	}
 	if f == nil {
-		f = parseFormat(fmt.Sprint(values[0]))
-	}
-	if types&15 == typeConstantText {
-		if s.formats == nil {
-			s.formats = map[uint64]format{}
+		if f = parseFormat(fmt.Sprint(values[0])); types&15 == typeConstantText {
+			if s.formats == nil {
+				s.formats = map[uint64]format{}
+			}
+			s.formats[first] = f
 		}
-		s.formats[first] = f
 	}
 	s.text = f.append(s.text[:0], values[1:])
 	return nil
@@ -197,7 +200,12 @@ func (s *Service) value(is, bits uint64, texts *[]string) any {
 	return nil
 }
 
-func (s *Service) kernelName() string { return names.Safe(names.Demangle(s.Kernel)) }
+func (s *Service) kernelName() string {
+	if s.shownName == "" {
+		s.shownName = names.Safe(names.Demangle(s.Kernel))
+	}
+	return s.shownName
+}
 
 func (s *Service) constantText(address uint64) any {
 	if s.Library == nil {

@@ -86,7 +86,7 @@ func (g *group) numberItems(l *launch, size [3]uint32) {
 func (w *wave) start(l *launch, items int) {
 	p, g := l.device.id.Processor, w.group
 	w.lanes, w.all = l.program.lanes, 1<<l.program.lanes-1
-	w.node, w.status, w.until, w.passed, w.signalled = nil, running, nil, 0, 0
+	w.node, w.status, w.until, w.sleptAt, w.passed, w.signalled = nil, running, nil, 0, 0, 0
 	w.setMode(l.mode)
 
 	dimensions := l.descriptor.WorkItemDimensions()

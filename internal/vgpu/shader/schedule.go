@@ -19,9 +19,10 @@ import (
 // A worker normally takes one group from start to end, which is kind to the caches. But a wave may be
 // spinning on anything, so waves and groups take turns, and a worker that sees no group end takes on more.
 const (
-	waveTurn     = 4 << 10  // instructions
-	groupTurn    = 64 << 10 // likewise
-	pollingCost  = 64       // what an instruction that may be part of a spin counts for in a turn
+	waveTurn     = 4 << 10         // instructions
+	groupTurn    = 64 << 10        // likewise
+	pollingCost  = 64              // what an instruction that may be part of a spin counts for in a turn
+	spinCost     = 8 * pollingCost // the most that one look at a flag takes
 	patience     = time.Millisecond
 	shortWait    = 100 * time.Microsecond // for which waves that only sleep keep their core, unless another thread wants it
 	nap          = 50 * time.Microsecond
@@ -222,10 +223,20 @@ func (wk *worker) round(g *group) (spent int, awake bool) {
 		if wk.current = w; wk.adversary != nil {
 			turn = wk.adversary.turn()
 		}
-		spent += w.run(turn)
-		awake = awake || w.status != sleeping
+		cost := w.run(turn)
+		spent, awake = spent+cost, !w.spins(cost) || awake
 	}
 	return spent, awake
+}
+
+// spins reports whether the wave, after a turn of this cost, has done no more than come back to the same s_sleep.
+func (w *wave) spins(cost int) bool {
+	if w.status != sleeping {
+		return false
+	}
+	again := w.sleptAt == w.PC
+	w.sleptAt = w.PC
+	return again && cost <= spinCost
 }
 
 // stuck reports whether no wave waits for anything but the barrier. It is asked when none could run.

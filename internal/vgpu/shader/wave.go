@@ -51,10 +51,11 @@ type wave struct {
 	mode  alu.Mode
 	usual bool // floats behave as the host's do, and registers are not indexed
 
-	node   *node // the block that runs or last ran
-	step   int   // within it
-	status status
-	until  func() bool
+	node    *node // the block that runs or last ran
+	step    int   // within it
+	status  status
+	until   func() bool
+	sleptAt uint64 // the PC behind its last s_sleep
 
 	worker *worker
 	group  *group
