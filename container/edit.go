@@ -67,10 +67,14 @@ func (ed *Edit) Replace(e *Entry, code []byte) error {
 	return nil
 }
 
+// spoolAlignment lets save map the spooled code.
+const spoolAlignment = 4096
+
 // claim returns the bytes that were last written at the end of the spool.
 func (ed *Edit) claim(size int64) region {
-	ed.spooled += size
-	return region{ed.spool, ed.spooled - size, size}
+	claimed := region{ed.spool, ed.spooled, size}
+	ed.spooled = alignUp(claimed.end(), spoolAlignment)
+	return claimed
 }
 
 func (ed *Edit) check(old *Entry, code []byte) error {

@@ -33,13 +33,17 @@ func (r *rope) padTo(size int64) { r.size = max(r.size, size) }
 
 func (r *rope) region() region { return region{source: r, size: r.size} }
 
+// piecesFrom returns the pieces that end behind offset.
+func (r *rope) piecesFrom(offset int64) []piece {
+	return r.pieces[sort.Search(len(r.pieces), func(i int) bool { return r.pieces[i].offset+r.pieces[i].data.size > offset }):]
+}
+
 func (r *rope) ReadAt(p []byte, offset int64) (int, error) {
 	if offset+int64(len(p)) > r.size {
 		return 0, io.EOF
 	}
 	var filled int64
-	i := sort.Search(len(r.pieces), func(i int) bool { return r.pieces[i].offset+r.pieces[i].data.size > offset })
-	for _, next := range r.pieces[i:] {
+	for _, next := range r.piecesFrom(offset) {
 		skip := max(next.offset-offset, 0)
 		if skip >= int64(len(p)) {
 			break

@@ -10,6 +10,7 @@ const (
 	// A file is written in whole blocks, which any device can take straight from memory.
 	blockSize = 64 << 10
 	writeSize = 16 * blockSize
+	mapSize   = 128 * blockSize
 	// uncachedSize is the size from which a file bypasses the page cache. Filling that costs
 	// twice what reading the file does, and the file must reach the disk anyway.
 	uncachedSize = 64 << 20
@@ -24,21 +25,45 @@ func (r region) save(ctx context.Context, out *os.File) error {
 	buffer := make([]byte, blockSize+min(alignUp(r.size, blockSize), writeSize))
 	buffer = buffer[-uintptr(unsafe.Pointer(&buffer[0]))%blockSize:][:len(buffer)-blockSize] //nolint:gosec // only its alignment is read
 	for _, run := range r.appendRuns(nil, 0) {
-		for at := run.start; at < run.end(); at += writeSize {
+		for at := run.start; at < run.end(); {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
-			blocks := buffer[:min(run.end()-at, writeSize)]
-			data := r.from(at).first(int64(len(blocks)))
-			if err := data.fill(blocks[:data.size]); err != nil {
+			written, err := r.from(at).writeSome(out, at, buffer)
+			if err != nil {
 				return err
 			}
-			if _, err := out.WriteAt(blocks, at); err != nil {
-				return err
-			}
+			at += written
 		}
 	}
 	return out.Truncate(r.size)
+}
+
+// writeSome writes the first blocks of r. Whole pages of a file go out with no copy.
+func (r region) writeSome(out *os.File, at int64, buffer []byte) (written int64, err error) {
+	plain := r.unbroken()
+	if pages := plain.first(min(plain.size, mapSize) / blockSize * blockSize); writeMapped(out, at, pages) {
+		return pages.size, nil
+	}
+	blocks := buffer[:min(alignUp(max(plain.size, 1), blockSize), int64(len(buffer)))]
+	data := r.first(int64(len(blocks)))
+	if err := data.fill(blocks[:data.size]); err != nil {
+		return 0, err
+	}
+	_, err = out.WriteAt(blocks, at)
+	return int64(len(blocks)), err
+}
+
+// unbroken returns the start of r as far as it lies in one piece, which is nothing if r starts in a gap.
+func (r region) unbroken() region {
+	joined, ok := r.source.(*rope)
+	if !ok {
+		return r
+	}
+	if rest := joined.piecesFrom(r.start); len(rest) > 0 && rest[0].offset <= r.start {
+		return rest[0].data.from(r.start - rest[0].offset).first(r.size).unbroken()
+	}
+	return region{}
 }
 
 // appendRuns adds the runs of blocks that hold data if r lies at offset, behind all earlier runs.
