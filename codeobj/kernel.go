@@ -20,6 +20,9 @@ type Kernel struct {
 	Descriptor               Descriptor // for version 2, converted from amd_kernel_code_t
 	Metadata                 Metadata
 	HasMetadata              bool // if not, Metadata holds what the descriptor tells
+	// Empty says that the compiler left the kernel no code, as it does where all of it is unreachable.
+	// What lies at Entry is then padding, or another function.
+	Empty bool
 
 	headerlessSize uint64 // version 2: the symbol's size less amd_kernel_code_t
 }

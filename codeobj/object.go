@@ -3,7 +3,6 @@
 package codeobj
 
 import (
-	"cmp"
 	"debug/elf"
 	"slices"
 	"sync"
@@ -144,40 +143,6 @@ func (o *Object) Sections() []Section {
 		sections[i] = Section{s.name, s.segment()}
 	}
 	return sections
-}
-
-// findFunctions lists the function symbols, and the entries of kernels that have none. A function
-// whose symbol has no size, as is common in assembly, runs up to the next one.
-func (o *Object) findFunctions() {
-	var functions []Function
-	sizes := make(map[uint64]uint64)
-	add := func(name string, addr, size uint64) {
-		if o.Code(addr) == nil {
-			return
-		}
-		known, seen := sizes[addr]
-		if sizes[addr] = max(known, size); !seen {
-			functions = append(functions, Function{Name: name, Address: addr})
-		}
-	}
-	for _, k := range o.Kernels {
-		add(k.Name, k.Entry, k.headerlessSize)
-	}
-	for _, s := range o.symbols {
-		if s.Defined && s.Type == elf.STT_FUNC {
-			add(s.Name, s.Value, s.Size)
-		}
-	}
-	slices.SortFunc(functions, func(a, b Function) int { return cmp.Compare(a.Address, b.Address) })
-	for i := range functions {
-		f := &functions[i]
-		room := uint64(len(o.Code(f.Address)))
-		if i+1 < len(functions) {
-			room = min(room, functions[i+1].Address-f.Address)
-		}
-		f.Size = min(cmp.Or(sizes[f.Address], room), room)
-	}
-	o.Functions = functions
 }
 
 // lastAtOrBefore returns the index of the last element of a sorted slice whose address is at most

@@ -105,6 +105,10 @@ type Access struct {
 	Read, Write bool
 }
 
+// Unstated reports whether the access is one that only may happen. Before gfx10 an image instruction
+// names its first address register, and its descriptor decides how many follow.
+func (a Access) Unstated() bool { return a.Role == Implicit && a.Reg.File == Vector }
+
 func nameOf[T ~uint8](names []string, value T) string {
 	if int(value) >= len(names) {
 		return "unknown"

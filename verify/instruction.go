@@ -36,6 +36,9 @@ func (b *body) checkInstructions(u *usage) {
 		node.Names.Add(isa.Null) // never zero, so never unknown
 		scalars := 0
 		for _, access := range b.accesses {
+			if access.Unstated() {
+				continue
+			}
 			reg := access.Reg
 			if node.Names.Add(reg); u.note(access) {
 				u.top[reg.File].inst = b.inst(i)
@@ -43,7 +46,7 @@ func (b *body) checkInstructions(u *usage) {
 			if access.Read && usesBus(access) {
 				scalars++
 			}
-			if p.EvenVGPRTuples && reg.Count > 1 && reg.Index%2 == 1 && (reg.File == isa.Vector || reg.File == isa.Accumulator) {
+			if p.EvenVGPRTuples && reg.Count > 1 && reg.Index%2 == 1 && needsEvenStart(inst.Op(), reg) {
 				b.reportAt(i, Operand, "on %s a tuple must start at an even register, which %v does not", p, reg)
 			}
 		}
@@ -76,6 +79,12 @@ func (b *body) checkInstructions(u *usage) {
 	}
 }
 
+// needsEvenStart reports whether a tuple must start at an even register where the processor has that rule.
+// As in LLVM's assembler, the transposing read of 6-bit values is exempt.
+func needsEvenStart(op isa.Op, reg isa.Reg) bool {
+	return (reg.File == isa.Vector || reg.File == isa.Accumulator) && op != isa.DsReadB96TrB6
+}
+
 func isShift64(op isa.Op) bool {
 	return op == isa.VLshlrevB64 || op == isa.VLshrrevB64 || op == isa.VAshrrevI64
 }
@@ -99,7 +108,8 @@ func (b *body) checkBus(i int, g generation) {
 	regs := buf[:0]
 	for _, access := range b.accesses {
 		selectsLane := inst.Op() == isa.VWritelaneB32 && access.Reg == isa.M0
-		if access.Read && usesBus(access) && !selectsLane && !slices.Contains(regs, access.Reg) {
+		addressesLDS := access.Reg == isa.M0 && inst.Operand(access.Role).Reg.Overlaps(isa.LDSDirect)
+		if access.Read && usesBus(access) && !selectsLane && !addressesLDS && !slices.Contains(regs, access.Reg) {
 			regs = append(regs, access.Reg)
 		}
 	}

@@ -126,6 +126,9 @@ var arenas = sync.Pool{New: func() any { return new(flow.Arena) }}
 func (c *checker) checkKernel(k *codeobj.Kernel) {
 	c.checkDescriptor(k)
 	c.checkMetadata(k)
+	if k.Empty {
+		return
+	}
 	c.enter(k.Entry)
 	arena := arenas.Get().(*flow.Arena)
 	defer arenas.Put(arena)

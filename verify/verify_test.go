@@ -162,6 +162,31 @@ func TestKernelWithoutEnd(t *testing.T) {
 	}
 }
 
+// The kernels have 16 VGPRs.
+func TestRareOperandsAreCleanAsForTheJudge(t *testing.T) {
+	const fetch = " s[8:15] dmask:1"
+	for name, c := range map[string]struct{ target, body string }{
+		"an image address in the last VGPR":        {"gfx908", "image_load v0, v15," + fetch},
+		"an image address beside a pending result": {"gfx908:xnack+", "image_load v3, v0," + fetch + "\nimage_load v5, v2," + fetch},
+		"an image address where tuples are even":   {"gfx90a", "image_load v0, v2," + fetch},
+		"a read of LDS beside a scalar":            {"gfx908", "v_add_f32_e64 v0, src_lds_direct, s0"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			image := judge.Kernel(t, c.target, c.body)
+			judge.WantClean(t, image)
+			if findings := check(t, image); len(findings) > 0 {
+				t.Error(findings)
+			}
+		})
+	}
+}
+
+func TestTheOddTupleThatTheAssemblerTakesIsClean(t *testing.T) {
+	if findings := check(t, judge.Kernel(t, "gfx950", "ds_read_b96_tr_b6 v[3:5], v0")); len(findings) > 0 {
+		t.Error(findings)
+	}
+}
+
 func TestKernelLeavesOtherFunctionsAlone(t *testing.T) {
 	const stray = ".text\n.type stray,@function\nstray: v_readlane_b32 s0, v0, 0\nv_readlane_b32 s0, v0, s0\ns_endpgm\n.size stray,.-stray\n"
 	image := testkit.Assemble(t, "gfx90a", soundKernel+stray)

@@ -65,7 +65,7 @@ func Instrument(ctx context.Context, name, out string, options Options) (Summary
 
 	j := &job{Options: options, edit: edit, entries: entries, outcomes: make([]Summary, len(entries))}
 	err = j.run(ctx)
-	summary := j.summary(f.Damage)
+	summary := j.summary()
 	switch {
 	case err != nil:
 		return summary, err
@@ -157,7 +157,7 @@ func (j *job) rewrite(kind container.Kind, image []byte) (rewritten []byte, kern
 	}
 	selected := make(map[*codeobj.Kernel]bool)
 	for _, k := range obj.Kernels {
-		if j.Filter.Matches(k.Name) {
+		if !k.Empty && j.Filter.Matches(k.Name) {
 			selected[k] = true
 		}
 	}
@@ -188,13 +188,10 @@ func explain(skipped []results.Skipped, selected int) (lines []string) {
 // describe names an entry as ls does for the same target.
 func (j *job) describe(index int) string {
 	entry := j.entries[index]
-	return fmt.Sprintf("%s: code object %d (%s)", entry.File, index, entry.Target)
+	return fmt.Sprintf("%s: code object %d (%s)", inventory.Place(entry.File, entry.Member), index, entry.Target)
 }
 
-func (j *job) summary(damage []error) (total Summary) {
-	for _, err := range damage {
-		total.LeftOut = append(total.LeftOut, err.Error())
-	}
+func (j *job) summary() (total Summary) {
 	for _, outcome := range j.outcomes {
 		total.Objects += outcome.Objects
 		total.Kernels += outcome.Kernels

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/wavegraft/wavegraft/container"
+	"github.com/wavegraft/wavegraft/internal/samples"
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
@@ -95,6 +96,11 @@ func TestVersion2HeadersAreNotCode(t *testing.T) {
 	if plain := list(t, entries, Options{Plain: true}); strings.Contains(plain, ".long") || !strings.HasSuffix(plain, "s_endpgm\n") {
 		t.Errorf("got\n%s", plain)
 	}
+}
+
+func TestCompressedCodeIsHeadedByItsFile(t *testing.T) {
+	path := samples.Build(t).Path("static.a")
+	wantMatch(t, list(t, open(t, path).Select("gfx90a")[1:], Options{}), `^; .*/static\.a\(kernels_with_a_long_name\.o\): gfx90a, code object`)
 }
 
 type fullDisk struct{ writes int }

@@ -6,7 +6,6 @@ import (
 	"debug/elf"
 	"encoding/binary"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/wavegraft/wavegraft/codeobj"
@@ -92,18 +91,18 @@ func NewObject(obj *codeobj.Object) (*Object, error) {
 	return o, err
 }
 
-func (o *Object) kernelAt(address uint64) *codeobj.Kernel {
-	i, ok := slices.BinarySearchFunc(o.Kernels, address, func(k *codeobj.Kernel, a uint64) int { return cmp.Compare(k.Entry, a) })
-	if !ok {
-		return nil
+// kernelOf returns nil for a function that is no kernel.
+func (o *Object) kernelOf(f codeobj.Function) *codeobj.Kernel {
+	if k := o.Kernel(f.Name); k != nil && k.Entry == f.Address {
+		return k
 	}
-	return o.Kernels[i]
+	return nil
 }
 
 // Set returns the instructions at a function's own wave size.
 func (o *Object) Set(f codeobj.Function) *isa.Set {
 	lanes := o.otherLanes
-	if k := o.kernelAt(f.Address); k != nil {
+	if k := o.kernelOf(f); k != nil {
 		lanes = k.Descriptor.Lanes()
 	}
 	if !o.Target.Processor.HasWave32 {

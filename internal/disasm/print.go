@@ -63,7 +63,7 @@ func (p *page) addLabelled(o *Object, f codeobj.Function, sources *sourceFiles) 
 
 func (p *page) addHeading(o *Object, f codeobj.Function) {
 	kind := "function"
-	if k := o.kernelAt(f.Address); k != nil {
+	if k := o.kernelOf(f); k != nil {
 		if kind = "kernel"; o.Version == 2 {
 			kind = fmt.Sprintf("kernel with its amd_kernel_code_t header at %#x", k.DescriptorAddress)
 		}

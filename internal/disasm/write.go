@@ -1,6 +1,7 @@
 package disasm
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -66,7 +67,7 @@ func Write(out io.Writer, entries []*container.Entry, options Options) (Summary,
 			o, err := load(entry)
 			return func() {
 				if w.Objects++; err != nil {
-					problems = append(problems, fmt.Errorf("%s: code object for %s at offset %#x: %w", entry.File, entry.Target, entry.Offset(), err))
+					problems = append(problems, fmt.Errorf("%s: code object for %s at offset %#x: %w", place(entry), entry.Target, entry.Offset(), err))
 					return
 				}
 				w.printObject(entry, o)
@@ -81,6 +82,8 @@ func Write(out io.Writer, entries []*container.Entry, options Options) (Summary,
 	return w.Summary, errors.Join(problems...)
 }
 
+func place(entry *container.Entry) string { return inventory.Place(entry.File, entry.Member) }
+
 func load(entry *container.Entry) (*Object, error) {
 	obj, err := inventory.Parse(entry)
 	if err != nil {
@@ -92,7 +95,7 @@ func load(entry *container.Entry) (*Object, error) {
 func (w *writer) printObject(entry *container.Entry, o *Object) {
 	heading := ""
 	if !w.Plain {
-		heading = fmt.Sprintf("; %s: %s, code object v%d\n", names.Safe(entry.URI()), o.Target, o.Version)
+		heading = fmt.Sprintf("; %s: %s, code object v%d\n", names.Safe(cmp.Or(entry.URI(), place(entry))), o.Target, o.Version)
 		if w.Functions > 0 {
 			heading = "\n" + heading
 		}

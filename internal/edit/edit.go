@@ -42,10 +42,10 @@ func Find(f *container.File, selector string, index int, pattern string) (*Selec
 		obj, err := inventory.Parse(entry)
 		if err != nil {
 			problems = append(problems, fmt.Errorf("%s: %s: %w", f.Name, entry.Target, err))
-		} else if k := obj.Kernel(pattern); k != nil {
+		} else if k := obj.Kernel(pattern); k != nil && !k.Empty {
 			exact.add(i, &Selection{entry, obj, []*codeobj.Kernel{k}})
 		} else if badPattern == nil {
-			kernels := slices.DeleteFunc(slices.Clone(obj.Kernels), func(k *codeobj.Kernel) bool { return !filter.Matches(k.Name) })
+			kernels := slices.DeleteFunc(slices.Clone(obj.Kernels), func(k *codeobj.Kernel) bool { return k.Empty || !filter.Matches(k.Name) })
 			matching.add(i, &Selection{entry, obj, kernels})
 		}
 	}

@@ -35,6 +35,7 @@ func usageOf(graph *flow.Graph) (u usage) {
 
 func (u *usage) add(access isa.Access) {
 	switch r, end := access.Reg, int(access.Reg.Index)+int(access.Reg.Count); {
+	case access.Unstated():
 	case r.File == isa.Vector:
 		u.VGPRs = max(u.VGPRs, end)
 	case r.File == isa.Accumulator:

@@ -64,7 +64,7 @@ func (a *analysis) writes(s *step, reg isa.Reg) bool {
 
 func (a *analysis) reads(s *step, reg isa.Reg) bool {
 	for _, access := range a.uses(s) {
-		if access.Read && access.Reg.Overlaps(reg) {
+		if access.Read && access.Reg.Overlaps(reg) && !access.Unstated() {
 			return true
 		}
 	}

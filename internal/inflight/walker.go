@@ -173,7 +173,7 @@ func (w *walker) checkRegisters(i int) {
 	w.accesses = inst.Accesses(w.accesses[:0])
 	for _, access := range w.accesses {
 		var names listing.Sketch
-		if names.Add(access.Reg); !names.Meets(w.state.held) {
+		if names.Add(access.Reg); !names.Meets(w.state.held) || access.Unstated() {
 			continue
 		}
 		for _, op := range w.state.operations {

@@ -16,6 +16,9 @@ var bounded = demangle.MaxLength(16)
 // Demangle returns a symbol as the source spells it, or the symbol itself if it is not mangled.
 func Demangle(symbol string) string { return demangle.Filter(symbol, bounded) }
 
+// Bare returns a demangled name without its parameters.
+func Bare(symbol string) string { return demangle.Filter(symbol, bounded, demangle.NoParams) }
+
 // Base returns a function's own name: without namespaces, template arguments and parameters.
 func Base(symbol string) string {
 	name := demangle.Filter(symbol, bounded, demangle.NoParams, demangle.NoTemplateParams)
@@ -27,7 +30,7 @@ func Base(symbol string) string {
 func Short(symbol string, width int) string {
 	name := Demangle(symbol)
 	if len(name) > width {
-		name = demangle.Filter(symbol, bounded, demangle.NoParams)
+		name = Bare(symbol)
 	}
 	runes := []rune(Safe(name))
 	if len(runes) <= width {
@@ -62,8 +65,7 @@ type Filter struct{ pattern *regexp.Regexp }
 // Matches reports whether the pattern is found in the symbol, in its demangled form, or in that
 // form without the parameters.
 func (f *Filter) Matches(symbol string) bool {
-	return f.pattern == nil || f.pattern.MatchString(symbol) || f.pattern.MatchString(Demangle(symbol)) ||
-		f.pattern.MatchString(demangle.Filter(symbol, bounded, demangle.NoParams))
+	return f.pattern == nil || f.pattern.MatchString(symbol) || f.pattern.MatchString(Demangle(symbol)) || f.pattern.MatchString(Bare(symbol))
 }
 
 // Set makes the filter select by a regular expression.
@@ -82,6 +84,3 @@ func (f *Filter) String() string {
 
 // Type names the flag's value in help.
 func (f *Filter) Type() string { return "REGEX" }
-
-// Bare returns a demangled name without its parameters.
-func Bare(symbol string) string { return demangle.Filter(symbol, bounded, demangle.NoParams) }

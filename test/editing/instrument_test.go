@@ -69,6 +69,32 @@ extern "C" __global__ void broken() { asm volatile(".long 0xffffffff"); }`))
 	s.wavegraft("instrument", "in.hsaco", "--tool", "blocks", "--kernel", "good", "-o", "out.hsaco")
 }
 
+// An unreachable kernel has a symbol of no size, at the next kernel's entry, in padding or at the end of the code.
+func TestKernelsWithoutCodeAreListedAndPassedOver(t *testing.T) {
+	const source = `
+extern "C" __global__ void before(int *p) { __builtin_unreachable(); }
+extern "C" __global__ void real(double *p) { p[__builtin_amdgcn_workitem_id_x()] /= p[9]; }
+extern "C" __global__ void after(int *p) { __builtin_unreachable(); }
+template <int> __global__ void last(int *p) { __builtin_unreachable(); }
+template __global__ void last<0>(int *);`
+	for _, target := range []string{"gfx908", "gfx942", "gfx1100"} {
+		s := newShell(t)
+		s.write("in", testkit.CompileKernel(t, target, source))
+		if listed := s.wavegraft("ls", "--kernels", "--json", "in"); strings.Count(listed, `"demangled"`) != 4 {
+			t.Errorf("%s: listed %s", target, listed)
+		}
+		if code := s.wavegraft("disasm", "--plain", "in"); !strings.HasSuffix(code, "s_endpgm\n") || code != s.wavegraft("disasm", "--plain", "--kernel", "real", "in") {
+			t.Errorf("%s: the code is\n%s", target, code)
+		}
+		s.write("edited.s", []byte(s.wavegraft("disasm", "--editable", "in")))
+		s.wavegraft("replace", "in", "--target", target, "--kernel", ".", "--with", "edited.s", "-o", "edited")
+		if _, stderr, _ := s.try("instrument", "in", "--tool", "blocks", "-o", "counted"); !strings.Contains(stderr, "kernels instrumented: 1,") {
+			t.Errorf("%s: %s", target, stderr)
+		}
+		s.wavegraft("verify", "in", "edited", "counted")
+	}
+}
+
 func TestEveryContainerIsInstrumentedOrRefusedWithACause(t *testing.T) {
 	set := samples.Build(t)
 	refusals := map[string]string{"lib-kpack.so": "replace it there", "lib-rodata.so": "cannot grow", "module.vmfb": "cannot grow"}
