@@ -17,6 +17,23 @@ func TestTheAgentCompilesWithoutWarnings(t *testing.T) {
 	}
 }
 
+func TestQueuesMadeFromRequestsAreIntercepted(t *testing.T) {
+	sources, _ := filepath.Glob("c/*.c")
+	program := filepath.Join(t.TempDir(), "requests")
+	if output, err := exec.Command("cc", append(sources, "testdata/requests.c", "-pthread", "-o", program)...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	const want = `passed on: gpu 3, 1 of engine 1
+intercepted: gpu 3, 64 packets, type 1, callback 0x10, data 0x20, scratch 48, lds -1
+priority 2
+mask of 32 bits at 0x30
+status 7, queue returned
+`
+	if output, err := exec.Command(program).CombinedOutput(); err != nil || string(output) != want {
+		t.Errorf("%v; it printed:\n%s", err, output)
+	}
+}
+
 func TestWavesEqualAWalkOverTheGroups(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		var p Packet

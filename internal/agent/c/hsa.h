@@ -26,6 +26,9 @@ enum {
   HSA_PROFILE_FULL = 1,
   HSA_ROUNDING_DEFAULT = 0,
   HSA_QUEUE_COOPERATIVE = 2,
+  HSA_QUEUE_REQUEST_VERSION = 1,
+  HSA_ENGINE_COMPUTE = 0,
+  HSA_PRIORITY_NORMAL = 1,
   HSA_SIGNAL_LESS = 2,
   HSA_WAIT_BLOCKED = 0,
   HSA_LOADED_IMAGE = 5,
@@ -61,6 +64,18 @@ struct hsa_queue {
   hsa_handle doorbell;
   uint32_t size;
 };
+
+// What hsa_amd_queue_create takes, in version 1. Newer releases of HIP make their queues with it.
+struct hsa_queue_request {
+  uint16_t version, placement;
+  uint8_t engine, unused[3];
+  uint32_t ring_bytes, priority;
+  void *on_error, *data;
+  struct hsa_queue *queue; // the result
+  const uint32_t *cu_mask;
+  uint32_t type, scratch_size, cu_mask_bits, reserved[9];
+};
+_Static_assert(sizeof(struct hsa_queue_request) == 96, "a request for a queue has 96 bytes");
 
 // What the runtime knows of an address. Later releases add fields.
 struct hsa_pointer {
@@ -112,6 +127,7 @@ struct hsa_tables {
   X(core, 992, executable_get_symbol, hsa_status, (hsa_handle, const char *, const hsa_handle *, hsa_handle *))      \
   X(amd, 32, enable_profiling, hsa_status, (struct hsa_queue *, int))                                                \
   X(amd, 48, dispatch_time, hsa_status, (hsa_handle, hsa_handle, uint64_t[2]))                                       \
+  X(amd, 96, queue_set_cu_mask, hsa_status, (struct hsa_queue *, uint32_t, const uint32_t *))                        \
   X(amd, 104, pool_get_info, hsa_status, (hsa_handle, int, void *))                                                  \
   X(amd, 112, iterate_pools, hsa_status, (hsa_handle, hsa_visitor, void *))                                          \
   X(amd, 120, pool_allocate, hsa_status, (hsa_handle, size_t, uint32_t, uint64_t *))                                 \
@@ -129,10 +145,12 @@ struct hsa_tables {
   X(amd, 296, intercept_create, hsa_status,                                                                          \
     (hsa_handle, uint32_t, uint32_t, void *, void *, uint32_t, uint32_t, struct hsa_queue **))                       \
   X(amd, 304, intercept_register, hsa_status, (struct hsa_queue *, hsa_packet_handler, void *))                      \
+  X(amd, 312, queue_set_priority, hsa_status, (struct hsa_queue *, uint32_t))                                        \
   X(amd, 336, memory_lock, hsa_status, (uint64_t, size_t, hsa_handle *, int, hsa_handle, uint32_t, uint64_t *))      \
   X(amd, 368, svm_set, hsa_status, (uint64_t, size_t, void *, size_t))                                               \
   X(amd, 472, virtual_map, hsa_status, (uint64_t, size_t, size_t, hsa_handle, uint64_t))                             \
-  X(amd, 480, virtual_unmap, hsa_status, (uint64_t, size_t))
+  X(amd, 480, virtual_unmap, hsa_status, (uint64_t, size_t))                                                         \
+  X(amd, 688, queues_create, hsa_status, (hsa_handle, struct hsa_queue_request *, uint32_t))
 
 // Entries of AMD's table from this offset on came after ROCm 5.2, and may be absent.
 enum { HSA_AMD_SIZE_OLDEST = 400 };

@@ -193,6 +193,30 @@ static hsa_status queue_destroy(struct hsa_queue *handle) {
   return status;
 }
 
+// The runtime cannot intercept a queue that it makes from a request, so one is made in the older way. Its ring
+// then lies in host memory, whatever was asked for.
+static hsa_status create_as_requested(hsa_handle gpu, struct hsa_queue_request *r) {
+  if (r->engine != HSA_ENGINE_COMPUTE) return real.queues_create(gpu, r, 1);
+  r->queue = NULL;
+  hsa_status status = queue_create(gpu, r->ring_bytes / sizeof(struct hsa_packet), r->type, r->on_error, r->data,
+                                   r->scratch_size, UINT32_MAX, &r->queue);
+  if (status) return status;
+  if (r->priority != HSA_PRIORITY_NORMAL) status = real.queue_set_priority(r->queue, r->priority);
+  if (!status && r->cu_mask_bits) status = real.queue_set_cu_mask(r->queue, r->cu_mask_bits, r->cu_mask);
+  if (status) queue_destroy(r->queue), r->queue = NULL;
+  return status;
+}
+
+static hsa_status queues_create(hsa_handle gpu, struct hsa_queue_request *requests, uint32_t count) {
+  if (!requests || !count || requests->version != HSA_QUEUE_REQUEST_VERSION) return real.queues_create(gpu, requests, count);
+  hsa_status first_failure = HSA_SUCCESS;
+  for (uint32_t i = 0; i < count; i++) {
+    hsa_status status = create_as_requested(gpu, &requests[i]);
+    if (!first_failure) first_failure = status;
+  }
+  return first_failure;
+}
+
 void leave_queues(void) {
   if (!channel_try_lock()) return;
   for (struct queue *queue = queues; queue; queue = queue->next) harvest_timers(&queue->timers, (uintptr_t)queue, true);
@@ -204,5 +228,6 @@ void hook_queues(struct hsa_functions *functions) {
   queues = NULL; // any that are left belong to a runtime that was shut down
   forget_own_queues();
   functions->queue_create = functions->intercept_create = queue_create;
+  functions->queues_create = queues_create;
   functions->queue_destroy = queue_destroy;
 }

@@ -194,14 +194,21 @@ func (o operation) body(values [3]string) string {
 
 // kernel applies the operation to the case that an id selects: the work-item's, which makes
 // vector instructions, or the workgroup's, which makes scalar ones where there are any.
-func (o operation) kernel(name, id string) string {
+// second is "%v1", or a number that takes the place of the case's second value.
+func (o operation) kernel(name, id, second string) string {
 	text := fmt.Sprintf("define amdgpu_kernel void @%s(ptr addrspace(1) noalias %%in, ptr addrspace(1) noalias %%out) #0 {\n"+
 		"%%id = call i32 @llvm.amdgcn.%s.id.x()\n", name, id)
 	for i := range 3 {
 		text += fmt.Sprintf("%%at%d = getelementptr [3 x i64], ptr addrspace(1) %%in, i32 %%id, i32 %[1]d\n%%v%[1]d = load i64, ptr addrspace(1) %%at%[1]d\n", i)
 	}
-	return text + o.body([3]string{"%v0", "%v1", "%v2"}) +
+	return text + o.body([3]string{"%v0", second, "%v2"}) +
 		"%to = getelementptr i64, ptr addrspace(1) %out, i32 %id\nstore i64 %result, ptr addrspace(1) %to\nret void\n}\n"
+}
+
+// loadKernels compiles what operation.kernel wrote.
+func loadKernels(t *testing.T, gpu, kernels string) loaded {
+	const attributes = `attributes #0 = { "amdgpu-no-implicitarg-ptr" "amdgpu-no-dispatch-ptr" "amdgpu-no-queue-ptr" }` + "\n"
+	return load(t, testkit.Assemble(t, gpu, filter(t, attributes+kernels, testkit.LLVM(t, "llc"), "-mtriple=amdgcn-amd-amdhsa", "-mcpu="+gpu)))
 }
 
 // fold returns the cases of each operation, and LLVM's result for those that have one.
@@ -232,13 +239,11 @@ func TestOperationsAgreeWithLLVMsConstantFolder(t *testing.T) {
 	all := allOperations()
 	cases, want := fold(t, all)
 	var module strings.Builder
-	module.WriteString(`attributes #0 = { "amdgpu-no-implicitarg-ptr" "amdgpu-no-dispatch-ptr" "amdgpu-no-queue-ptr" }` + "\n")
 	for i, o := range all {
-		module.WriteString(o.kernel(fmt.Sprint("vector", i), "workitem") + o.kernel(fmt.Sprint("scalar", i), "workgroup"))
+		module.WriteString(o.kernel(fmt.Sprint("vector", i), "workitem", "%v1") + o.kernel(fmt.Sprint("scalar", i), "workgroup", "%v1"))
 	}
 	onTargets(t, []string{"gfx908"}, func(t *testing.T, name string) {
-		assembly := filter(t, module.String(), testkit.LLVM(t, "llc"), "-mtriple=amdgcn-amd-amdhsa", "-mcpu="+name)
-		gpu := load(t, testkit.Assemble(t, name, assembly))
+		gpu := loadKernels(t, name, module.String())
 		for i, o := range all {
 			for unit, group := range map[string]int{"vector": casesPerOperation, "scalar": 1} {
 				got := make([]uint64, casesPerOperation)

@@ -2,6 +2,7 @@ package conform
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"testing"
 
 	"github.com/wavegraft/wavegraft/internal/testkit"
@@ -48,6 +49,33 @@ for (int i = 0; i < %[8]d; i++) matches[lane] += entries[i] == in[%s + i][lane %
 			if err != nil || int(n) != c.count {
 				t.Errorf("%s: lane %d has %d of %d entries: %v", c.builtin, lane, n, c.count, err)
 				break
+			}
+		}
+	}
+}
+
+// With entries of 4 or 6 bits, each of 16 lanes reads a whole row, which is how AMD's rocRoller addresses them.
+func TestTransposingLoadsOfSmallEntriesGiveColumns(t *testing.T) {
+	t.Parallel()
+	for bits, builtin := range map[int]string{4: "ds_read_tr4_b64_v2i32", 6: "ds_read_tr6_b96_v3i32"} {
+		source := fmt.Sprintf(`using vector = int __attribute__((ext_vector_type(%d)));
+__shared__ vector rows[64];
+extern "C" __global__ __launch_bounds__(64) void turn(int (*in)[32], int (*out)[32]) {
+int lane = __builtin_amdgcn_workitem_id_x();
+rows[lane] = *(vector *)in[lane];
+__builtin_amdgcn_fence(__ATOMIC_SEQ_CST, "workgroup");
+*(vector *)out[lane] = __builtin_amdgcn_%s((__attribute__((address_space(3))) vector *)&rows[lane]);
+}`, bits/2, builtin)
+		var in, got registerFile
+		random := rand.New(rand.NewPCG(8, 9))
+		for i := range 64 * 16 {
+			in.put(i/16, i%16*bits, bits, random.Uint64())
+		}
+		err := load(t, testkit.CompileKernel(t, "gfx950", source)).run("turn", 64, 64, &in, &got)
+		for i := range 64 * 16 {
+			lane, entry := i/16, i%16
+			if x, want := got.get(lane, entry*bits, bits), in.get(lane&^15+entry, lane%16*bits, bits); err != nil || x != want {
+				t.Fatalf("%s: entry %d of lane %d is %d, want %d: %v", builtin, entry, lane, x, want, err)
 			}
 		}
 	}

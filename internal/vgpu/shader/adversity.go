@@ -11,9 +11,9 @@ import (
 )
 
 // SetAdversity makes the device take the liberties that hardware may take, as a seed other than 0 decides:
-// waves run in changing order and short turns, fresh registers and LDS hold noise, stores stay within
-// their workgroup until a wave of it waits for them, and the host sees none to coarse-grained memory
-// before a dispatch ends. Call it before the first Run.
+// waves run in changing order and short turns, fresh registers and LDS hold noise, loads into LDS arrive
+// at their wait, stores stay within their workgroup until a wave of it waits for them, and the host sees
+// none to coarse-grained memory before a dispatch ends. Call it before the first Run.
 func (d *Device) SetAdversity(seed uint64) { d.seed = seed }
 
 // adversary makes one worker's choices.
@@ -115,19 +115,59 @@ func (w *wave) linger() {
 	w.overtakes = false
 }
 
+// lateLoad is a load into LDS that has not arrived. One into registers need not be late: using it early is a fault.
+type lateLoad struct {
+	number  int // among the wave's vector memory instructions
+	deliver func()
+}
+
+// maxInFlight is as far as the counter of loads goes.
+const maxInFlight = 63
+
+// postpone takes the place of a store from the spare registers to LDS.
+func (w *wave) postpone(store *access, places *simd.Lanes, start uint32, active uint64) {
+	if x := w.worker.witness; x != nil {
+		x.within("shared", 0, store, places, start, active)
+	}
+	data := slices.Clone(w.v[w.spare():])
+	w.late = append(w.late, lateLoad{w.issued, func() {
+		copy(w.v[w.spare():], data)
+		w.local(store, places, start, active)
+	}})
+}
+
+// awaitLoads delivers the late loads that are not among the wave's last so many vector memory instructions.
+func (w *wave) awaitLoads(pending int) {
+	for ; len(w.late) > 0 && w.issued-w.late[0].number >= pending; w.late = w.late[1:] {
+		w.late[0].deliver()
+	}
+}
+
 // adverse adds to an instruction's step what adversity needs.
 func (t *translator) adverse(s step) step {
 	wait, isWait := t.Waits()
 	switch {
-	case isWait && wait.Store != isa.NoWait:
-		return (*wave).releaseAll
-	case s != nil && t.Is(isa.Store):
+	case isWait:
 		return func(w *wave) {
+			if w.awaitLoads(wait.Load); wait.Store != isa.NoWait {
+				w.releaseAll()
+			}
+		}
+	case s == nil:
+	case t.Is(isa.EndProgram):
+		return func(w *wave) {
+			w.awaitLoads(0)
+			s(w)
+		}
+	case t.Is(isa.VectorMemory):
+		return func(w *wave) {
+			w.issued++
+			w.awaitLoads(maxInFlight)
 			if s(w); w.overtakes {
 				w.linger()
 			}
 		}
-	case s != nil && t.Is(isa.ScalarMemory), t.Is(isa.GWS):
+	case t.Is(isa.ScalarMemory | isa.GWS):
 		return func(w *wave) {
 			w.releaseAll()
 			s(w)

@@ -41,6 +41,30 @@ func TestAdversityShowsAMissingBarrier(t *testing.T) {
 	}
 }
 
+func TestALoadIntoLDSArrivesAtItsWait(t *testing.T) {
+	const intoLDS = rawBuffer + "v_mov_b32 v1, 5; ds_write_b32 v0, v1; s_waitcnt lgkmcnt(0); s_mov_b32 m0, 0; s_nop 4; buffer_load_dword v0, s[4:7], 0 offen lds;"
+	for _, c := range []struct {
+		between string
+		seed    uint64
+		want    uint32
+	}{
+		{"", 0, 9},
+		{"", 1, 5},
+		{"s_waitcnt vmcnt(1)", 1, 5},
+		{"s_waitcnt vmcnt(0)", 1, 9},
+		{load2 + "s_waitcnt vmcnt(1)", 1, 9},
+	} {
+		m := assembled(t, "gfx908", intoLDS+c.between+"; ds_read_b32 v1, v0"+wait+"global_store_dword v0, v1, s[0:1] offset:256")
+		m.Device.SetAdversity(c.seed)
+		buffer := m.Alloc(512)
+		words := direct.View[uint32](buffer)
+		words[3] = 9
+		if m.run("k0", direct.Line(64, 64), buffer); words[64+3] != c.want {
+			t.Errorf("with seed %d and %q, LDS held %d, want %d", c.seed, c.between, words[64+3], c.want)
+		}
+	}
+}
+
 // receive answers the kernel send until it ends, and counts the flags that it saw and those that came before their data.
 func receive(ctx context.Context, m machine, address uint64, words []uint32, rounds, fenced int) (flags, early uint32) {
 	var done atomic.Bool

@@ -30,7 +30,7 @@ type bench struct {
 	noise   []byte
 }
 
-func newBench(t *testing.T, gpu string, lanes int) *bench {
+func newBench(t *testing.T, gpu string, lanes, agprs int) *bench {
 	check := func(err error) {
 		if err != nil {
 			t.Fatal(err)
@@ -40,7 +40,7 @@ func newBench(t *testing.T, gpu string, lanes int) *bench {
 	check(err)
 	descriptor := codeobj.Descriptor{Properties: uint16(bit(lanes == 32)) << 10}
 	descriptor.Enable(codeobj.ScratchWaveOffset)
-	check(descriptor.SetRegisters(id.Processor, codeobj.Registers{VGPRs: 256, SGPRs: 108}))
+	check(descriptor.SetRegisters(id.Processor, codeobj.Registers{VGPRs: 256, AGPRs: agprs, SGPRs: 108}))
 	b, space := &bench{data: make([]byte, benchSize), noise: make([]byte, benchSize)}, new(memory.Space)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(b.noise)
 	check(space.Map(benchKernel, descriptor.Bytes(), memory.ReadOnly))
@@ -167,10 +167,40 @@ func randomInstruction(r *rand.Rand, set *isa.Set) (isa.Inst, error) {
 	return set.Decode(le.AppendUint64(le.AppendUint32(le.AppendUint32(nil, first), second), uint64(sparse())))
 }
 
+// A wave may jump into data, so whatever decodes must run or be a fault.
+func TestNoInstructionCrashesTheEmulator(t *testing.T) {
+	tries, quota := 60_000, 8
+	if testkit.Full() {
+		tries, quota = 1_000_000, 200
+	}
+	for _, c := range []struct {
+		gpu          string
+		lanes, agprs int
+	}{{"gfx908", 64, 256}, {"gfx950", 64, 256}, {"gfx1030", 32, 0}, {"gfx1100", 64, 0}, {"gfx1201", 32, 0}} {
+		t.Run(c.gpu, func(t *testing.T) {
+			t.Parallel()
+			b, r := newBench(t, c.gpu, c.lanes, c.agprs), rand.New(rand.NewPCG(7, 8))
+			tried := map[isa.Op]int{}
+			for range tries {
+				if in, err := randomInstruction(r, b.program.set); err == nil && tried[in.Op()] < quota {
+					tried[in.Op()]++
+					tr := translator{program: b.program, Inst: in, next: uint64(in.Size())}
+					if main := tr.translate(); main != nil {
+						b.scramble(in, r.Uint64())
+						b.outcome(&node{block: block{steps: append(tr.preludes, main)}}, in)
+					}
+				}
+			}
+			if len(tried) < len(b.program.set.Ops())/2 {
+				t.Errorf("only %d operations were tried", len(tried))
+			}
+		})
+	}
+}
+
 func TestNativeCodeAgreesWithTheInterpreter(t *testing.T) {
 	if !native.Available {
-		t.Log("this host only interprets")
-		return
+		t.Skip("native code needs AVX-512")
 	}
 	tries, quota := 80_000, 6
 	if testkit.Full() {
@@ -179,7 +209,7 @@ func TestNativeCodeAgreesWithTheInterpreter(t *testing.T) {
 	for gpu, lanes := range map[string]int{"gfx908": 64, "gfx942": 64, "gfx1030": 64, "gfx1100": 32, "gfx1201": 32} {
 		t.Run(gpu, func(t *testing.T) {
 			t.Parallel()
-			b, r := newBench(t, gpu, lanes), rand.New(rand.NewPCG(5, 6))
+			b, r := newBench(t, gpu, lanes, 0), rand.New(rand.NewPCG(5, 6))
 			var tried, compared [isa.NumOps]int
 			for range tries {
 				if in, err := randomInstruction(r, b.program.set); err == nil && compared[in.Op()] < quota && tried[in.Op()] < quota*(1+4*compared[in.Op()]) {

@@ -51,7 +51,7 @@ func (g *group) start(wk *worker, number uint64) {
 	if size != g.size {
 		g.numberItems(l, size)
 	}
-	ldsRows, registers := divideUp(l.ldsBytes, registerBytes), l.program.VGPRs+l.program.AGPRs+spareVectors
+	ldsRows, registers := divideUp(l.ldsBytes, registerBytes), l.program.spare()+spareVectors
 	g.storage = resized(g.storage, ldsRows+registers*len(g.waves))
 	g.lds = unsafe.Slice((*byte)(unsafe.Pointer(&g.storage[0])), l.ldsBytes)
 	wk.soil(g.storage[:ldsRows])
@@ -87,6 +87,7 @@ func (w *wave) start(l *launch, items int) {
 	p, g := l.device.id.Processor, w.group
 	w.lanes, w.all = l.program.lanes, 1<<l.program.lanes-1
 	w.node, w.status, w.until, w.sleptAt, w.passed, w.signalled = nil, running, nil, 0, 0, 0
+	w.late = nil
 	w.setMode(l.mode)
 
 	dimensions := l.descriptor.WorkItemDimensions()

@@ -49,6 +49,7 @@ var snippets = map[string][]struct {
 		{"v_not_b32_sdwa v1, v1 dst_sel:BYTE_1 dst_unused:UNUSED_SEXT src0_sel:WORD_1", all(0xffffee00)},
 		{"v_pk_sub_i16 v1, v1, v1 op_sel:[0,1] op_sel_hi:[1,0]", all(0xeeef1111)},
 		{"v_mov_b32 v2, 0x42004000; v_fma_mixhi_f16 v1, -v2, v2, 1.0 op_sel:[1,0,0] op_sel_hi:[1,1,0]", all(0xc5002222)},
+		{"v_mov_b32 v2, 1.0; v_fma_mix_f32 v1, v2, 0.15915494, 0", all(math.Float32bits(1 / (2 * math.Pi)))},
 		{"v_mov_b32 v2, 0x42004000; v_dot2_f32_f16 v1, v2, v2, 1.0", all(math.Float32bits(14))},
 		{"v_mov_b32 v2, 0xff020304; v_dot4_i32_i8 v1, v2, v2, 1", all(31)},
 		{laneInV2 + "v_mov_b32_dpp v1, v2 wave_shr:1", below(1, all(0x11112222), func(l uint32) uint32 { return l - 1 })},

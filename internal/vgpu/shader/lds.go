@@ -129,7 +129,7 @@ func (t *translator) localPair(first access, unit uint32) step {
 	}
 	savedData := noRegister
 	if first.atomic != nil {
-		savedData, second.data = second.data, t.VGPRs+t.AGPRs
+		savedData, second.data = second.data, t.spare()
 	}
 	return func(w *wave) {
 		active, offsets := w.exec(), &w.pair(reg)[0]
@@ -153,7 +153,7 @@ func (t *translator) localPair(first access, unit uint32) step {
 // the instruction's, or if its top bit is set, that in the top of the address.
 func (t *translator) localToLocal(a access) step {
 	reg, offset := t.vectorIndex(isa.VAddr), uint32(t.Field(isa.Offset))
-	a.data = t.VGPRs + t.AGPRs
+	a.data = t.spare()
 	load := access{size: a.size, data: noRegister, result: a.data}
 	return func(w *wave) {
 		active, places := w.exec(), w.temp(tempOffsets)
@@ -177,7 +177,7 @@ func (t *translator) countActiveLanes() step {
 		return t.refuse("the global data share")
 	}
 	a, _ := atomicAccess(map[isa.Op]string{isa.DsAppend: "add", isa.DsConsume: "sub"}[t.Op()])
-	a.data, a.result = t.VGPRs+t.AGPRs, t.VGPRs+t.AGPRs
+	a.data, a.result = t.spare(), t.spare()
 	reg, offset := t.vectorIndex(isa.VDst), uint32(t.Field(isa.Offset))
 	return func(w *wave) {
 		counter := &w.v[a.data]

@@ -33,26 +33,58 @@ func TestTheWalkFindsAWaitThatWasRemoved(t *testing.T) {
 	}
 }
 
+// eachObject visits a library's code objects for the tested GPUs that Debian builds for.
+func eachObject(t *testing.T, path string, visit func(*codeobj.Object)) {
+	file := testkit.Must(container.Open(path))
+	defer func() { _ = file.Close() }()
+	visited := 0
+	for _, entry := range file.Entries {
+		if p := entry.ID().Processor; p != nil && slices.Contains([]string{"gfx908", "gfx90a", "gfx1030"}, p.Name) {
+			visit(testkit.Must(codeobj.Parse(testkit.Must(entry.Bytes()))))
+			visited++
+		}
+	}
+	if visited == 0 {
+		t.Errorf("%s has no code", path)
+	}
+}
+
+func TestEveryShippedInstructionIsImplemented(t *testing.T) {
+	t.Parallel()
+	paths := []string{testkit.RocRAND(t)}
+	if testkit.Full() {
+		paths = append(paths, testkit.RocSPARSE(t))
+	}
+	type form struct {
+		set      *isa.Set
+		op       isa.Op
+		encoding isa.Encoding
+	}
+	seen := map[form]bool{}
+	for _, path := range paths {
+		eachObject(t, path, func(object *codeobj.Object) {
+			device, set := testkit.Must(NewDevice(object.Target, new(memory.Space))), testkit.Must(isa.For(object.Target.Processor, 0))
+			for _, f := range object.Functions {
+				for code := object.Code(f.Address)[:f.Size]; len(code) > 0; {
+					in := testkit.Must(set.Decode(code))
+					key := form{set, in.Op(), in.Encoding()}
+					if !seen[key] && !device.Implements(in) {
+						t.Errorf("%v: %v in %s is not implemented", object.Target, in, f.Name)
+					}
+					seen[key], code = true, code[in.Size():]
+				}
+			}
+		})
+	}
+	if len(seen) < 500 {
+		t.Errorf("only %d forms were seen", len(seen))
+	}
+}
+
 // walkFile walks every nth kernel, up to a number of nodes each.
 func walkFile(t *testing.T, path string, every, limit int) {
-	file, err := container.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer func() { _ = file.Close() }()
 	walked := 0
-	for _, entry := range file.Entries {
-		if id := entry.ID(); id.Processor == nil || !slices.Contains([]string{"gfx908", "gfx90a", "gfx942", "gfx950", "gfx1030", "gfx1100", "gfx1201"}, id.Processor.Name) {
-			continue
-		}
-		image, err := entry.Bytes()
-		if err != nil {
-			t.Fatal(err)
-		}
-		object, err := codeobj.Parse(image)
-		if err != nil {
-			t.Fatal(err)
-		}
+	eachObject(t, path, func(object *codeobj.Object) {
 		for _, kernel := range object.Kernels {
 			if walked++; walked%every == 0 {
 				if problem := walkKernel(t, object, kernel, object.Code(kernel.Entry), limit); problem != nil {
@@ -60,10 +92,7 @@ func walkFile(t *testing.T, path string, every, limit int) {
 				}
 			}
 		}
-	}
-	if walked == 0 {
-		t.Errorf("%s has no kernels", path)
-	}
+	})
 }
 
 func walkKernel(t *testing.T, object *codeobj.Object, kernel *codeobj.Kernel, code []byte, limit int) *Fault {

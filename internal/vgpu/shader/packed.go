@@ -84,9 +84,8 @@ func (t *translator) mixed() step {
 		}
 		s := t.source(i, typ)
 		s.changeSign(1<<(typ.Bits()-1), t.fieldBit(isa.NegHi, i), false)
-		const leastHalf, greatestHalf = 0x3118, 0xc400 // of the inline constants, which isa gives as f16
-		if o := t.Operand(sourceRole(i)); typ == alu.F32 && o.Kind == isa.Inline && o.Value >= leastHalf && o.Value <= greatestHalf {
-			s.constant = t.constant(alu.F32.Round(alu.F16.Float(o.Value), 0))
+		if o := t.Operand(sourceRole(i)); typ == alu.F32 && o.Kind == isa.Inline {
+			s.constant = t.constant(inlineAsSingle(o.Value))
 		}
 		if typ == alu.F16 {
 			s.prepared, s.convert = true, func(w *wave, to, from *simd.Pair) { w.apply(widen, to, from, from) }
@@ -105,6 +104,18 @@ func (t *translator) mixed() step {
 			v.dst.commit(w, result, active)
 		}
 	}
+}
+
+// inlineAsSingle returns the f32 form of an inline constant that package isa gives as f16.
+func inlineAsSingle(x uint64) uint64 {
+	const inverseTwoPi, inverseTwoPiAsSingle, minusFour = 0x3118, 0x3e22f983, 0xc400 // the least and the greatest bits of a float
+	switch {
+	case x == inverseTwoPi:
+		return inverseTwoPiAsSingle
+	case x > inverseTwoPi && x <= minusFour:
+		return alu.F32.Round(alu.F16.Float(x), 0)
+	}
+	return x
 }
 
 // quadDifferences translates the one operation with four dwords of result: four v_msad_u8 on a sliding window.

@@ -18,6 +18,9 @@ type profile struct {
 	witnesses bool // accesses are reported
 }
 
+// spare returns the place in wave.v of the first register behind the granted ones.
+func (p profile) spare() int { return p.VGPRs + p.AGPRs }
+
 // program is the code that waves of one profile have reached.
 type program struct {
 	profile

@@ -13,7 +13,7 @@ type scalarAddress func(w *wave) (address, room uint64)
 func (t *translator) scalarMemory() step {
 	name := strings.NewReplacer("s_buffer_", "", "s_scratch_", "", "s_", "").Replace(t.name())
 	kind, suffix, _ := strings.Cut(name, "_")
-	a, ok := plainAccess(suffix, t.VGPRs+t.AGPRs, kind == "store")
+	a, ok := plainAccess(suffix, t.spare(), kind == "store")
 	if kind == "atomic" {
 		a, ok = atomicAccess(suffix)
 	}
@@ -72,7 +72,7 @@ func (t *translator) scalarLoad(a access, at scalarAddress) step {
 
 // scalarStore translates stores and atomics as those of lane 0 from spare vector registers.
 func (t *translator) scalarStore(a access, at scalarAddress) step {
-	data, dst, spare := t.Operand(isa.SData).Reg, t.scalarResult(), t.VGPRs+t.AGPRs
+	data, dst, spare := t.Operand(isa.SData).Reg, t.scalarResult(), t.spare()
 	if a.data = spare; a.atomic != nil {
 		a.second, a.result = spare+a.size/4, spare
 	}

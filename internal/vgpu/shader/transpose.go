@@ -6,17 +6,19 @@ import (
 
 // The loads that feed matrix instructions: each lane reads a piece of a row, and gets a piece of a column.
 func init() {
-	translateAs(localTranspose(16), isa.DsReadB64TrB16)
-	translateAs(localTranspose(8), isa.DsReadB64TrB8)
+	translateAs(localTranspose(16, 4), isa.DsReadB64TrB16)
+	translateAs(localTranspose(8, 8), isa.DsReadB64TrB8)
+	translateAs(localTranspose(6, 16), isa.DsReadB96TrB6)
+	translateAs(localTranspose(4, 16), isa.DsReadB64TrB4)
 	translateAs(globalTranspose(16), isa.GlobalLoadTrB128)
 	translateAs(globalTranspose(8), isa.GlobalLoadTrB64)
 }
 
-// localTranspose works within 16 lanes, whose reads make up rows of 16 entries.
-func localTranspose(bits int) func(*translator) step {
+// localTranspose works within 16 lanes, whose reads of count entries each make up rows of 16.
+func localTranspose(bits, count int) func(*translator) step {
 	return func(t *translator) step {
-		count, reg, offset := 64/bits, t.vectorIndex(isa.VAddr), uint32(t.Field(isa.Offset))
-		load := access{size: 8, data: noRegister, result: t.VGPRs + t.AGPRs}
+		reg, offset := t.vectorIndex(isa.VAddr), uint32(t.Field(isa.Offset))
+		load := access{size: bits * count / 8, data: noRegister, result: t.spare()}
 		return t.transpose(bits, count, func(w *wave, active uint64) { w.local(&load, &w.pair(reg)[0], offset, active) },
 			func(lane, i int) (int, int) { return lane&^15 + (16*i+lane%16)/count, lane % count })
 	}
@@ -27,7 +29,7 @@ func localTranspose(bits int) func(*translator) step {
 func globalTranspose(bits int) func(*translator) step {
 	return func(t *translator) step {
 		count, at := 8*32/t.lanes, t.addressing(t.Field(isa.Offset))
-		load := access{size: bits, data: noRegister, result: t.VGPRs + t.AGPRs}
+		load := access{size: bits, data: noRegister, result: t.spare()}
 		return t.transpose(bits, count, func(w *wave, active uint64) {
 			if readers := uint64(uint32(active)); readers != 0 {
 				at(w, &load, readers)
@@ -38,7 +40,7 @@ func globalTranspose(bits int) func(*translator) step {
 
 // transpose loads into the spare registers, and then gives each lane count entries from where origin says.
 func (t *translator) transpose(bits, count int, load func(*wave, uint64), origin func(lane, i int) (fromLane, entry int)) step {
-	spare, dst := t.VGPRs+t.AGPRs, t.vectorIndex(isa.VDst)
+	spare, dst := t.spare(), t.vectorIndex(isa.VDst)
 	return func(w *wave) {
 		active := w.exec()
 		if active == 0 {

@@ -114,20 +114,25 @@ func (t *translator) addressing(offset int64) addressing {
 
 // loadToLDS translates a load whose lanes' results go side by side into LDS, from M0 plus the instruction's offset on.
 func (t *translator) loadToLDS(load access, at addressing) step {
-	load.result = t.VGPRs + t.AGPRs
+	load.result = t.spare()
 	store := access{size: max(load.size, 4), data: load.result, result: noRegister}
 	stride := uint32(4) << (2 * bit(load.size > 4))
 	places, offset := byLane(func(lane uint32) uint32 { return lane * stride }), uint32(t.Field(isa.Offset))
 	return func(w *wave) {
-		if active := w.exec(); active != 0 {
-			at(w, &load, active)
-			w.local(&store, &places[0], w.s[sM0]&0x3ffff+offset, active)
+		active, start := w.exec(), w.s[sM0]&0x3ffff+offset
+		if active == 0 {
+			return
+		}
+		if at(w, &load, active); w.worker.adversary != nil {
+			w.postpone(&store, &places[0], start, active)
+		} else {
+			w.local(&store, &places[0], start, active)
 		}
 	}
 }
 
 func (t *translator) storeFromLDS() step {
-	spare, offset, at := t.VGPRs+t.AGPRs, uint32(t.Field(isa.Offset)), t.bufferAddressing()
+	spare, offset, at := t.spare(), uint32(t.Field(isa.Offset)), t.bufferAddressing()
 	load, store := access{size: 4, data: noRegister, result: spare}, access{size: 4, data: spare, result: noRegister}
 	return func(w *wave) {
 		if active := w.exec(); active != 0 {

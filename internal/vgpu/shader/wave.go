@@ -63,8 +63,12 @@ type wave struct {
 
 	passed    uint32 // barriers
 	signalled uint32
-	overtakes bool   // under adversity: the last store went ahead of held ones
 	scratch   uint64 // the address of the wave's slot
+
+	// Under adversity:
+	overtakes bool // the last store went ahead of held ones
+	issued    int  // vector memory instructions
+	late      []lateLoad
 
 	s native.Scalars // as long as a byte can count, so that no index needs a check
 }

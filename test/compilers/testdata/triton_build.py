@@ -21,6 +21,14 @@ def matmul(a, b, c, m, n, k, ELEMENT: tl.constexpr, TILE: tl.constexpr):
 
 
 @triton.jit
+def matmul_fp4(a, b, c):
+    """Two entries share a byte along a's and b's rows, so b must be turned on its way out of LDS."""
+    i, j = tl.arange(0, 128)[:, None], tl.arange(0, 64)[None, :]
+    total = tl.dot_scaled(tl.load(a + i * 64 + j), None, "e2m1", tl.load(b + i * 64 + j), None, "e2m1", rhs_k_pack=False)
+    tl.store(c + i * 128 + tl.arange(0, 128)[None, :], total)
+
+
+@triton.jit
 def softmax(x, y, n, WIDTH: tl.constexpr):
     column = tl.arange(0, WIDTH)
     row = tl.load(x + tl.program_id(0) * n + column, column < n, float("-inf"))
@@ -50,6 +58,8 @@ if name in eight_bits:
 for label, stored, total, element in products:
     build("matmul_" + label, matmul, ["*" + stored, "*" + stored, "*" + total, "i32", "i32", "i32"], ELEMENT=element, TILE=32 if label == "f32" else 64)
     kernels["matmul_" + label]["tile"] = 32 if label == "f32" else 64
+if name == "gfx950":
+    build("matmul_fp4", matmul_fp4, ["*u8", "*u8", "*fp32"])
 build("softmax", softmax, ["*fp32", "*fp32", "i32"], WIDTH=1024)
 with open("kernels.json", "w") as file:
     json.dump(kernels, file)

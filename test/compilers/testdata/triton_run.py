@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 folder, library, random = Path(sys.argv[1]), c.CDLL("libamdhip64.so.6"), np.random.default_rng(1)
-TYPES = {"*fp16": np.float16, "*fp32": np.float32, "*i8": np.int8, "*i32": np.int32}
+TYPES = {"*fp16": np.float16, "*fp32": np.float32, "*i8": np.int8, "*u8": np.uint8, "*i32": np.int32}
 TO_DEVICE, TO_HOST = 1, 2
 
 
@@ -40,6 +40,10 @@ for label, kernel in json.loads((folder / "kernels.json").read_text()).items():
         x = random.normal(0, 3, (12, 1008))
         powers = np.exp(x - x.max(1, keepdims=True))
         np.testing.assert_allclose(launch(label, kernel, (12, 1), [x, 0 * x], [1008]), powers / powers.sum(1, keepdims=True), rtol=1e-5)
+    elif label == "matmul_fp4":
+        values, codes = np.outer([1, -1], [0, 0.5, 1, 1.5, 2, 3, 4, 6]).ravel(), random.integers(0, 16, (2, 128, 128))
+        a, b = codes[:, :, ::2] | codes[:, :, 1::2] << 4
+        np.testing.assert_array_equal(launch(label, kernel, (1, 1), [a, b, np.zeros((128, 128))], []), values[codes[0]] @ values[codes[1]], label)
     else:
         # Small whole numbers, which every type holds exactly, in shapes that end within a tile.
         m, n, k = 144, 80, 208
