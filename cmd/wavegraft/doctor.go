@@ -3,14 +3,10 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/signal"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -47,7 +43,7 @@ The exit status is 1 if 'wavegraft run' would not work, or if a case of the self
 			case !doctor.Healthy(findings):
 				return &cli.ExitError{Status: cli.StatusFailed}
 			case withSelftest:
-				return runSelftest(command.Context(), command.OutOrStdout(), gpu)
+				return runSelftest(command, gpu)
 			}
 			return nil
 		},
@@ -57,8 +53,8 @@ The exit status is 1 if 'wavegraft run' would not work, or if a case of the self
 	return command
 }
 
-func runSelftest(ctx context.Context, w io.Writer, request system.Request) (err error) {
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+func runSelftest(command *cobra.Command, request system.Request) error {
+	ctx, stop := interruptible(command)
 	defer stop()
 	gpus, virtual, err := system.Machine{}.Kinds(request)
 	if err != nil {
@@ -76,7 +72,7 @@ func runSelftest(ctx context.Context, w io.Writer, request system.Request) (err 
 	}
 	failed := false
 	for _, options.GPU = range gpus {
-		err := selftest.Run(ctx, w, options)
+		err := selftest.Run(ctx, command.OutOrStdout(), options)
 		if failed = failed || err != nil; err != nil && !errors.Is(err, selftest.ErrFailed) {
 			return errors.Join(err, os.RemoveAll(options.Dir))
 		}

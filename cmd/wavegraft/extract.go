@@ -3,9 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -38,7 +35,7 @@ func extract(command *cobra.Command, name, selector, dir string) error {
 	defer f.Close()
 	entries, err := inventory.Select(f, selector)
 	if err == nil {
-		ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+		ctx, stop := interruptible(command)
 		defer stop()
 		err = inventory.Extract(ctx, f, entries, dir, func(path string) { fmt.Fprintln(command.OutOrStdout(), path) })
 	}

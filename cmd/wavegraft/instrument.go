@@ -3,12 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/wavegraft/wavegraft/internal/ahead"
 	"github.com/wavegraft/wavegraft/internal/cli"
@@ -46,16 +42,13 @@ func instrumentCommand() *cobra.Command {
 }
 
 func instrument(command *cobra.Command, name, out string, options ahead.Options) error {
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(command)
 	defer stop()
-	if term.IsTerminal(int(os.Stderr.Fd())) {
-		options.Progress = func(done, total int) { command.PrintErrf("\rinstrumenting: %d of %d code objects", done, total) }
-	}
+	var erase func()
+	options.Progress, erase = progressLine("instrumenting: %d of %d code objects")
 	collectLessOften()
 	summary, err := ahead.Instrument(ctx, name, out, options)
-	if options.Progress != nil {
-		command.PrintErr("\r\x1b[K")
-	}
+	erase()
 	for _, line := range summary.LeftOut {
 		warn(command.ErrOrStderr(), fmt.Errorf("left out: %s", line))
 	}

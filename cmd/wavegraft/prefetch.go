@@ -7,10 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"path/filepath"
 	"runtime"
-	"syscall"
 
 	"github.com/google/renameio/v2/maybe"
 	"github.com/spf13/cobra"
@@ -93,7 +91,7 @@ func (o *prefetchOptions) run(command *cobra.Command, _ []string) error {
 		command.SetOut(io.MultiWriter(os.Stdout, log))
 		command.SetErr(io.MultiWriter(os.Stderr, log))
 	}
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(command)
 	defer stop()
 	return reported(command, o.patch(ctx, command.OutOrStdout(), command.ErrOrStderr()))
 }

@@ -4,11 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
-	"os/signal"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -39,7 +36,7 @@ func replaceCommand() *cobra.Command {
 			if o.kernel == "" && strings.EqualFold(filepath.Ext(o.with), ".s") {
 				return cli.UsageErrorf("assembly needs --kernel, to say which kernel it replaces")
 			}
-			ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+			ctx, stop := interruptible(command)
 			defer stop()
 			return reported(command, o.replace(ctx, command.ErrOrStderr(), args[0]))
 		},

@@ -9,9 +9,7 @@ import (
 	"fmt"
 	"math"
 	"os"
-	"os/signal"
 	"strconv"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -159,7 +157,7 @@ func (f *replayFlags) takeEnvironment(command *cobra.Command) {
 var errTimeout = errors.New("the replay was ended after its --timeout")
 
 func (f *replayFlags) run(command *cobra.Command) error {
-	ctx, stop := signal.NotifyContext(command.Context(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := interruptible(command)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends wavegraft at once
 	if f.timeout > 0 {
@@ -173,8 +171,10 @@ func (f *replayFlags) run(command *cobra.Command) error {
 		f.Planned = func(r *replay.Result) { r.WritePlan(os.Stdout) }
 		f.Compared = func(r *replay.Result) { r.Comparison.Write(os.Stdout) }
 	}
+	var erase func()
+	f.Progress, erase = progressLine("timing: %d of %d launches")
 	result, err := replay.Run(ctx, &f.Options)
-	if result != nil {
+	if erase(); result != nil {
 		err = errors.Join(err, f.print(result, err))
 	}
 	switch {

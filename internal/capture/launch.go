@@ -15,7 +15,10 @@ import (
 	"github.com/wavegraft/wavegraft/internal/names"
 )
 
-const nameWidth = 80
+const (
+	nameWidth  = 80
+	slowToSave = 1 << 30 // the user is told why the program stands still
+)
 
 var le = binary.LittleEndian
 
@@ -172,6 +175,9 @@ func (l *launch) reach(b *block) {
 }
 
 func (l *launch) saveBlock(b *block, space *space) (err error) {
+	if b.Size >= slowToSave {
+		l.say("%s: saving %v, of %d MiB", l.name, b.region, b.Size>>20)
+	}
 	scan := scanner{space: space, reach: l.reach}
 	file := l.store.create(l.dump.Path(b.region.File()), b.Size)
 	b.content, err = file.finish(l.held.Read(b.Address, b.Size, func(chunk []byte) error {

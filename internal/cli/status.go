@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
+
+	"github.com/wavegraft/wavegraft/internal/names"
 )
 
 // Exit statuses that every command shares.
@@ -57,7 +60,10 @@ func Execute(root *cobra.Command) int {
 		status, err = exit.Status, exit.Cause
 	}
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "wavegraft:", err)
+		// It may quote names from a file.
+		for line := range strings.SplitSeq("wavegraft: "+strings.ReplaceAll(err.Error(), "\t", "  "), "\n") {
+			fmt.Fprintln(os.Stderr, names.Safe(line))
+		}
 		if status == StatusUsage {
 			fmt.Fprintf(os.Stderr, "See '%s --help'.\n", command.CommandPath())
 		}

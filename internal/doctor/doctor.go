@@ -158,7 +158,7 @@ func hipCompiler() Finding {
 	const subject = "hipcc"
 	path, err := exec.LookPath("hipcc")
 	if err != nil {
-		return Finding{subject, Absent, "only needed to build HIP programs: sudo apt install hipcc"}
+		return Finding{subject, Absent, "only needed to compile HIP, and for probes a clang will do: sudo apt install hipcc"}
 	}
 	return Finding{subject, OK, path}
 }

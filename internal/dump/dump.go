@@ -52,9 +52,13 @@ type Dump struct {
 	Cooperative  bool     // the kernel has a barrier across the grid
 	Finished     bool     // the kernel ran to its end, so the dump holds a result
 
-	argsLine int // of the first line that needs the arguments
-	codeLine int
+	argsLine   int // of the first line that needs the arguments
+	codeLine   int
+	launchLine int
 }
+
+// StatesLaunch reports whether the manifest has a launch line. Without one, Launch is a single work-item.
+func (d *Dump) StatesLaunch() bool { return d.launchLine > 0 }
 
 // Launch is the shape of a dispatch.
 type Launch struct {

@@ -52,7 +52,7 @@ func folder(t *testing.T, manifest string) string {
 
 // meaning leaves out where things stood.
 func meaning(d *Dump) *Dump {
-	d.Dir, d.argsLine, d.codeLine = "", 0, 0
+	d.Dir, d.argsLine, d.codeLine, d.launchLine = "", 0, 0, 0
 	for _, r := range d.Regions {
 		r.line = 0
 	}

@@ -169,7 +169,7 @@ func (p *parser) define(l *line) bool {
 			p.argsLine = l.number
 		}
 	case "launch":
-		p.Launch.Groups, p.Launch.Group = l.extent("grid"), l.extent("workgroup")
+		p.Launch.Groups, p.Launch.Group, p.launchLine = l.extent("grid"), l.extent("workgroup"), l.number
 		if len(l.fields) > 0 && !strings.HasPrefix(l.fields[0], "#") {
 			p.Launch.LDS = uint32(l.unsigned("size of the dynamic LDS", 0, math.MaxInt32))
 		}

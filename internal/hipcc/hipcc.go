@@ -111,7 +111,21 @@ func (job Job) flags() []string {
 	if job.Lanes > job.Processor.Lanes {
 		flags = append(flags, "-mwavefrontsize64")
 	}
-	return append(flags, job.Flags...)
+	for _, flag := range job.Flags {
+		if dir, joined := strings.CutPrefix(flag, "-I"); joined && dir != "" {
+			flag = "-I" + absolute(dir)
+		} else if slices.Contains([]string{"-I", "-isystem", "-iquote"}, flags[len(flags)-1]) {
+			flag = absolute(flag)
+		}
+		flags = append(flags, flag)
+	}
+	return flags
+}
+
+// absolute keeps the meaning of the user's path, since the compiler runs in a folder of its own.
+func absolute(path string) string {
+	whole, _ := filepath.Abs(path) // without a working folder the compiler will miss the file
+	return cmp.Or(whole, path)
 }
 
 func (c compiler) compile(job Job, files map[string]string) (image []byte, rule string, err error) {

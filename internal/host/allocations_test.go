@@ -66,23 +66,17 @@ func TestAllocationsAreSeenToTheByteAndGuardedUnnoticed(t *testing.T) {
 	if err := gpu.Set("gfx908"); err != nil {
 		t.Fatal(err)
 	}
-	for runtime, c := range map[string]struct {
-		command []string
-		first   byte
-	}{
-		"5.2": {[]string{testkit.Hipcc(t, source, "-O1"), "ipc"}, 'i'},
-		"6.3": {[]string{testkit.Clang(t, source, "gfx908", "-O1"), "ipc"}, 'i'},
-	} {
+	for runtime, program := range map[string]string{"5.2": testkit.Hipcc(t, source, "-O1"), "6.3": testkit.Clang(t, source, "gfx908", "-O1")} {
 		t.Run(runtime, func(t *testing.T) {
 			var log bytes.Buffer
 			l := &ledger{t: t, last: map[uint64]fate{}}
-			outcome, err := host.Run(host.Options{Command: c.command, GPU: gpu,
+			outcome, err := host.Run(host.Options{Command: []string{program, "ipc"}, GPU: gpu,
 				Tools: []tool.Tool{l}, Output: filepath.Join(t.TempDir(), "out"), Log: &log, Timeout: patience})
 			if err != nil || outcome.Exit.Status != 0 {
 				t.Fatalf("status %d, %v\n%s", outcome.Exit.Status, err, &log)
 			}
 			want := map[uint64]fate{
-				1001: {false, 8192, c.first}, 1002: {true, 8192, 'p'}, 1003: {true, 8192, 'm'}, 1004: {true, 0, 'r'}, 1005: {false, 8192, 'l'},
+				1001: {false, 8192, 'i'}, 1002: {true, 8192, 'p'}, 1003: {true, 8192, 'm'}, 1004: {true, 0, 'r'}, 1005: {false, 8192, 'l'},
 			}
 			if !maps.Equal(l.last, want) {
 				t.Errorf("got %v, want %v", l.last, want)

@@ -27,7 +27,9 @@ func (s *session) faulted(fault vgpu.Fault) {
 		Detail: fault.Detail,
 	}
 	if fault.Kind == shader.MemoryFault && fault.PC != 0 {
-		e.Access = map[bool]string{false: "load", true: "store"}[fault.Write]
+		if e.Access = "load"; fault.Write {
+			e.Access = "store"
+		}
 		if address := fmt.Sprintf("%#x", fault.Address); !strings.Contains(e.Detail, address) {
 			e.Detail = fmt.Sprintf("%s at %s: %s", e.Access, address, e.Detail)
 		}

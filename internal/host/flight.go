@@ -52,34 +52,34 @@ type request struct {
 }
 
 // dispatchFor returns a tool's own description of the launch.
-func (p *process) dispatchFor(m tool.Member, l *request, kernel *codeobj.Kernel) *tool.Dispatch {
-	if l.template == nil {
-		l.dispatches = map[string]*tool.Dispatch{}
-		l.template = &tool.Dispatch{
-			Number: l.number, Object: l.load.object, Kernel: kernel, CodeObject: l.load.code.id, LoadBase: l.load.delta,
-			Grid: l.packet.Grid, Group: l.packet.Group, LDSSize: l.packet.LDSSize, ScratchSize: l.packet.ScratchSize,
-			ArgumentAddress: l.packet.Arguments, Process: p, PID: p.pid, GPU: l.queue.gpuNumber, Queue: l.queue.number,
+func (p *process) dispatchFor(m tool.Member, r *request, kernel *codeobj.Kernel) *tool.Dispatch {
+	if r.template == nil {
+		r.dispatches = map[string]*tool.Dispatch{}
+		r.template = &tool.Dispatch{
+			Number: r.number, Object: r.load.object, Kernel: kernel, CodeObject: r.load.code.id, LoadBase: r.load.delta,
+			Grid: r.packet.Grid, Group: r.packet.Group, LDSSize: r.packet.LDSSize, ScratchSize: r.packet.ScratchSize,
+			ArgumentAddress: r.packet.Arguments, Process: p, PID: p.pid, GPU: r.queue.gpuNumber, Queue: r.queue.number,
 			Arguments: sync.OnceValue(func() []byte {
-				if l.packet == nil { // the program no longer waits
+				if r.packet == nil { // the program no longer waits
 					return nil
 				}
-				arguments, _ := p.conn.Peek(l.packet.Arguments, kernel.Metadata.KernargSize)
+				arguments, _ := p.conn.Peek(r.packet.Arguments, kernel.Metadata.KernargSize)
 				return arguments
 			}),
 		}
 	}
-	if l.dispatches[m.Name] == nil {
-		l.dispatches[m.Name] = new(*l.template)
+	if r.dispatches[m.Name] == nil {
+		r.dispatches[m.Name] = new(*r.template)
 	}
-	l.dispatches[m.Name].Annotation = m.Annotation
-	return l.dispatches[m.Name]
+	r.dispatches[m.Name].Annotation = m.Annotation
+	return r.dispatches[m.Name]
 }
 
 // consult asks the tools whether they want a launch, and returns a bit for each that does not.
-func (p *process) consult(members []tool.Member, l *request, kernel *codeobj.Kernel) (declined uint64) {
+func (p *process) consult(members []tool.Member, r *request, kernel *codeobj.Kernel) (declined uint64) {
 	for i, m := range members {
 		if dispatcher, ok := m.Tool.(tool.Dispatcher); ok {
-			d := p.dispatchFor(m, l, kernel)
+			d := p.dispatchFor(m, r, kernel)
 			declined |= 1 << i
 			p.tools.call(m.Tool, func() error {
 				if dispatcher.Dispatch(d) {
@@ -93,22 +93,22 @@ func (p *process) consult(members []tool.Member, l *request, kernel *codeobj.Ker
 }
 
 // takeOff prepares the flight of a launch that is about to run on an instance, and returns the context for its packet.
-func (p *process) takeOff(l *request, i *instance, kernel *codeobj.Kernel) (context uint64, err error) {
-	m, err := p.monitorOf(l.load.gpu)
+func (p *process) takeOff(r *request, i *instance, kernel *codeobj.Kernel) (context uint64, err error) {
+	m, err := p.monitorOf(r.load.gpu)
 	if err != nil {
 		return 0, err
 	}
 	members := i.graft.Members()
-	f := &flight{queue: l.queue, instance: i, sequence: i.launched + 1, serial: m.nextSerial(), shares: make([]share, len(members))}
+	f := &flight{queue: r.queue, instance: i, sequence: i.launched + 1, serial: m.nextSerial(), shares: make([]share, len(members))}
 	for n, member := range members {
-		d := p.dispatchFor(member, l, kernel)
+		d := p.dispatchFor(member, r, kernel)
 		f.shares[n] = share{member, d, hostcall.Service{
 			Library: member.Library, Object: d.Object, Kernel: kernel.Name,
 			Output: m.output, Files: &p.tools.files, Warn: p.tools.warn, Receive: p.receiver(member.Tool, d),
 		}}
 	}
 	if i.graft.NeedsContext() {
-		if err := m.fillContexts(f, l, kernel); err != nil {
+		if err := m.fillContexts(f, r, kernel); err != nil {
 			return 0, err
 		}
 		context = hostcall.Tagged(f.contexts.address)
@@ -129,7 +129,7 @@ func (p *process) receiver(t tool.Tool, d *tool.Dispatch) func(tag uint32, wave 
 	}
 }
 
-func (m *monitor) fillContexts(f *flight, l *request, kernel *codeobj.Kernel) (err error) {
+func (m *monitor) fillContexts(f *flight, r *request, kernel *codeobj.Kernel) (err error) {
 	var arguments []hostcall.Argument
 	for _, arg := range kernel.Metadata.Args {
 		if !arg.Hidden() {
@@ -147,7 +147,7 @@ func (m *monitor) fillContexts(f *flight, l *request, kernel *codeobj.Kernel) (e
 			Ring: m.ringAddress, Ticket: m.ticket, SlotMask: m.ring.SlotMask(), Source: f.serial<<shareBits | uint32(n),
 			Arguments: f.contexts.address + uint64(table), ArgumentCount: uint32(len(arguments)), Parameters: s.dispatch.Parameters,
 		}
-		c.Launch(f.contexts.address+uint64(n*hostcall.ContextSize), l.packet.Bytes, l.packet.Grid, l.packet.Group, kernel.Descriptor.Lanes())
+		c.Launch(f.contexts.address+uint64(n*hostcall.ContextSize), r.packet.Bytes, r.packet.Grid, r.packet.Group, kernel.Descriptor.Lanes())
 		if s.service.Library == nil {
 			continue
 		}
@@ -156,7 +156,7 @@ func (m *monitor) fillContexts(f *flight, l *request, kernel *codeobj.Kernel) (e
 			return fmt.Errorf("loading the probes of %s: %w", s.Name, err)
 		}
 		c.Link(s.service.Library, base)
-		if c.Variables, err = m.variablesFor(l.queue, n, c.WaveIDs()*uint64(c.Stride)); err != nil {
+		if c.Variables, err = m.variablesFor(r.queue, n, c.WaveIDs()*uint64(c.Stride)); err != nil {
 			return fmt.Errorf("the GPU has no room for %d bytes of variables for each of %d waves: %w", c.Stride, c.WaveIDs(), err)
 		}
 	}

@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -9,7 +10,11 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/wavegraft/wavegraft/internal/host"
 	"github.com/wavegraft/wavegraft/internal/testkit"
+	"github.com/wavegraft/wavegraft/results"
+	"github.com/wavegraft/wavegraft/tool"
+	"github.com/wavegraft/wavegraft/tool/blocks"
 )
 
 var builtTools sync.Map
@@ -97,6 +102,21 @@ func TestAHandlerThatPanicsEndsTheRun(t *testing.T) {
 	v := receive(t, "--panic-at 100 --ask --ring-slots 4", waves(t, "first 4096 often 1000000")...).exits(125)
 	if v.says("the tool receiver panicked: as it was told to"); v.results().Complete {
 		t.Error("the results pass for complete")
+	}
+}
+
+// fragile counts blocks, and panics when it is to report them.
+type fragile struct{ blocks.Tool }
+
+func (fragile) Report(*tool.Counts, *results.Kernel) error { panic("as it was told to") }
+
+func TestAReportThatPanicsLeavesResultsThatSaySo(t *testing.T) {
+	options := host.Options{Command: script(t, "launch work 1 wait"), Tools: []tool.Tool{fragile{}}, Output: t.TempDir(), Log: io.Discard}
+	_ = options.GPU.Set("gfx908")
+	const want = "report on work panicked: as it was told to"
+	_, err := host.Run(options)
+	if r := testkit.Must(results.Read(options.Output)); !strings.Contains(fmt.Sprint(err), want) || r.Complete || !strings.Contains(fmt.Sprint(r.Notes), want) {
+		t.Errorf("got %v and %+v", err, r)
 	}
 }
 

@@ -126,7 +126,6 @@ func (m *monitor) watch() {
 func (m *monitor) pass() (busy, out bool) {
 	m.serving.Lock()
 	defer m.serving.Unlock()
-	m.adopt()
 	// What has finished by now has put all its messages in the ring.
 	var finished []*flight
 	for _, flights := range m.flights {
@@ -134,6 +133,7 @@ func (m *monitor) pass() (busy, out bool) {
 			finished = append(finished, flights[i])
 		}
 	}
+	m.adopt() // only now, so that every flight which can have a ticket ahead of theirs is known
 	served := m.drain()
 	for _, f := range finished {
 		// A wave of another queue may have an earlier ticket, and not have filled its slot yet.
@@ -181,7 +181,7 @@ func (m *monitor) drain() (served int) {
 
 func (m *monitor) recoverHandler() {
 	if cause := recover(); cause != nil {
-		m.tools.panicked(m.current.Tool, cause)
+		m.tools.panicked("the tool "+m.current.Tool.Name(), cause)
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"github.com/wavegraft/wavegraft/internal/hostcall"
 	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/results"
+	"github.com/wavegraft/wavegraft/target"
 )
 
 func waves(t testing.TB, words string) []string {
@@ -114,12 +115,11 @@ func TestProbesRunUnderROCm6OnEachTarget(t *testing.T) {
 	if testkit.Full() {
 		targets = []string{"gfx908", "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1201"}
 	}
-	for _, target := range targets {
-		t.Run(target, func(t *testing.T) {
-			program := testkit.Clang(t, "testdata/waves.hip", target, "-DKERNEL=first")
-			perWave := map[bool]int{true: 2, false: 1}[len(target) == len("gfx1030")]
-			run(t, strictly+"--ring-slots 4 --gpu "+target+" --tool "+probe("sites"), program, "first", "12").
-				exits(0).prints("right\n").wantSites(map[string][2]int{"first": {12 * perWave, 8}})
+	for _, gpu := range targets {
+		t.Run(gpu, func(t *testing.T) {
+			program := testkit.Clang(t, "testdata/waves.hip", gpu, "-DKERNEL=first")
+			run(t, strictly+"--ring-slots 4 --gpu "+gpu+" --tool "+probe("sites"), program, "first", "12").
+				exits(0).prints("right\n").wantSites(map[string][2]int{"first": {12 * 64 / testkit.Must(target.Lookup(gpu)).Lanes, 8}})
 		})
 	}
 }

@@ -215,8 +215,9 @@ func (s *session) finish() *results.Results {
 }
 
 func (s *session) record(t *tally) {
-	kernel, err := t.result()
 	name := names.Short(t.kernel.Name, messageNameWidth)
+	defer s.tools.guard("a tool's report on " + name)
+	kernel, err := t.result()
 	if err != nil {
 		s.markIncomplete(fmt.Sprintf("the counts of %s could not be read: %v", name, err))
 		return

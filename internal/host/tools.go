@@ -72,21 +72,21 @@ func (t *toolbox) warn(err error) {
 }
 
 // guard, deferred, turns a tool's panic into the run's failure.
-func (t *toolbox) guard(of tool.Tool) {
+func (t *toolbox) guard(who string) {
 	if cause := recover(); cause != nil {
-		t.panicked(of, cause)
+		t.panicked(who, cause)
 	}
 }
 
-func (t *toolbox) panicked(of tool.Tool, cause any) {
+func (t *toolbox) panicked(who string, cause any) {
 	if t.failure() == nil {
 		_, _ = t.session.options.Log.Write(debug.Stack())
 	}
-	t.stop(fmt.Errorf("the tool %s panicked: %v", of.Name(), cause))
+	t.stop(fmt.Errorf("%s panicked: %v", who, cause))
 }
 
 func (t *toolbox) call(of tool.Tool, method func() error) {
-	defer t.guard(of)
+	defer t.guard("the tool " + of.Name())
 	if err := method(); err != nil {
 		t.stop(fmt.Errorf("%s: %w", of.Name(), err))
 	}

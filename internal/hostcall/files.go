@@ -15,9 +15,9 @@ type Mode uint32
 
 // The modes, in the order of wavegraft.h.
 const (
-	ForReading   Mode = iota
-	ForWriting        // emptied the first time that the run opens it
-	ForAppending      //
+	ForReading Mode = iota
+	ForWriting      // emptied the first time that the run opens it
+	ForAppending
 )
 
 // Files are the host files that waves have opened. It is safe for concurrent use.
@@ -175,7 +175,7 @@ func (f *Files) Close(handle uint32) error {
 	if f.writing[done.path] == done {
 		f.writing[done.path] = nil
 	}
-	return errors.Join(done.flush(), done.File.Close())
+	return errors.Join(done.flush(), done.Close())
 }
 
 func (f *file) flush() (err error) {
@@ -208,7 +208,7 @@ func (f *Files) CloseAll() error {
 	defer f.mu.Unlock()
 	err := f.flush()
 	for _, left := range f.open {
-		if failed := left.File.Close(); err == nil {
+		if failed := left.Close(); err == nil {
 			err = failed
 		}
 	}

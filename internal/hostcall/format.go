@@ -131,8 +131,8 @@ func (p piece) appendInteger(out []byte, signed any, bits uint64) []byte {
 		p.precision = ""
 		return p.appendText(out, fmt.Sprintf("%#x", bits))
 	}
-	real, _ := strconv.ParseFloat(fmt.Sprint(signed), 64) // any integer is one
-	return p.appendReal(out, real)
+	number, _ := strconv.ParseFloat(fmt.Sprint(signed), 64) // any integer is one
+	return p.appendReal(out, number)
 }
 
 var paddedExponent = regexp.MustCompile(`([pP][-+])0(\d)`)
@@ -140,7 +140,10 @@ var paddedExponent = regexp.MustCompile(`([pP][-+])0(\d)`)
 func (p piece) appendReal(out []byte, x float64) []byte {
 	switch {
 	case math.IsNaN(x) || math.IsInf(x, 0):
-		text := map[bool]string{true: "nan", false: "inf"}[math.IsNaN(x)]
+		text := "inf"
+		if math.IsNaN(x) {
+			text = "nan"
+		}
 		if math.Signbit(x) {
 			text = "-" + text
 		} else if strings.Contains(p.flags, "+") {

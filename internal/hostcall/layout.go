@@ -120,9 +120,9 @@ const (
 	Text          // a string for the wave's next Print or Open
 	Print         // Data is a format and its values; handle 0 is standard error
 	Open          // Tag is a Mode, Data the name as for Print; answered with a handle, or 0
-	Write         //
+	Write         // Data goes to the file
 	Read          // Data is a 32-bit count; answered with the count read, or -1, in 8 bytes, and the bytes
-	Close         //
+	Close         // undoes one Open
 )
 
 // NeedsAnswer reports whether the wave waits for the host.

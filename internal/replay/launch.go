@@ -111,7 +111,9 @@ func (l *launch) repeat(ctx context.Context, count int, t *timing) error {
 		if err != nil {
 			return fmt.Errorf("timed launch %d: %w", i+1, err)
 		}
-		t.add(samples)
+		if t.add(samples); l.Progress != nil {
+			l.Progress(i+1, count)
+		}
 	}
 	return nil
 }

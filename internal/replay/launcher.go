@@ -268,7 +268,8 @@ func (l *launcher) read(address, size uint64) ([]byte, error) {
 func (l *launcher) services() (direct.Services, int) { return l.offered, l.residentWaves }
 
 // run fences as HIP does: with the system before the first kernel and after the last, and else within the GPU.
-func (l *launcher) run(_ context.Context, packets []direct.Packet) ([]sample, error) {
+func (l *launcher) run(ctx context.Context, packets []direct.Packet) ([]sample, error) {
+	defer context.AfterFunc(ctx, func() { _ = l.process.Process.Kill() })() // nothing else stops a kernel
 	for i, packet := range packets {
 		acquire, release := uint16(scopeAgent), uint16(scopeAgent)
 		if i == 0 {

@@ -74,7 +74,9 @@ func hasPhases(object *codeobj.Object, kernel string) bool {
 func (o *Options) plan(launch dump.Launch, object *codeobj.Object, kernel *codeobj.Kernel, alone bool) ([]phase, error) {
 	main := phase{"main", kernel, launch}
 	if !alone {
-		main.Group[2] = cmp.Or(setting(object, "d4r_block_z"), main.Group[2])
+		if z := setting(object, "d4r_block_z"); z != 0 {
+			main.Group[2], main.Items[2] = z, 0
+		}
 		if x := setting(object, "d4r_grid_x"); x != 0 {
 			main.Groups = [3]uint32{x, 1, 1}
 		}
@@ -128,6 +130,9 @@ func (p *phase) shape(gpu *target.Processor) (direct.Shape, error) {
 		}
 		if items > math.MaxUint32 {
 			return shape, fmt.Errorf("a grid of %d workgroups of %d work-items is too long for one dimension", p.Groups[i], group)
+		}
+		if items > 1 { // a setting may have added an axis
+			shape.Dimensions = max(shape.Dimensions, i+1)
 		}
 		shape.Grid[i], shape.Group[i], size = uint32(items), uint16(group), min(size*uint64(group), math.MaxUint32)
 	}

@@ -67,6 +67,8 @@ type Options struct {
 	Log, Printed io.Writer
 	// Planned, and then Compared, hear of the result as it grows. Either may be nil.
 	Planned, Compared func(*Result)
+	// Progress hears of each timed launch that is done. It may be nil.
+	Progress func(done, total int)
 }
 
 // replay is one under way.
@@ -103,6 +105,9 @@ func Run(ctx context.Context, options *Options) (*Result, error) {
 func (r *replay) read() (err error) {
 	if r.dump, err = dump.Open(r.Dump); err != nil {
 		return err
+	}
+	if !r.dump.StatesLaunch() {
+		r.say("warning: %s has no launch line, so the launch is one work-item", r.dump.Path(dump.ManifestFile))
 	}
 	if r.Compare {
 		if err := r.checkComparable(); err != nil {

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/dump"
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
@@ -41,6 +42,16 @@ func TestAPointerAcrossChunksIsRelocatedThereAndBack(t *testing.T) {
 	}
 	if !bytes.Equal(testkit.Must(os.ReadFile(d.Path(region.File()))), before) {
 		t.Error("the dump was changed")
+	}
+}
+
+func TestSettingsAddAxesToACapturedPartialGrid(t *testing.T) {
+	object := testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", `extern "C" { __device__ unsigned d4r_block_z = 3; __global__ void k() {} }`)))
+	captured := dump.Launch{Groups: [3]uint32{2, 1, 1}, Group: [3]uint32{64, 1, 1}, Items: [3]uint32{100, 1, 1}, Dimensions: 1}
+	options := Options{GridY: Override{"GRID_Y", "5"}}
+	main := testkit.Must(options.plan(captured, object, object.Kernels[0], false))[0]
+	if shape := testkit.Must(main.shape(object.Target.Processor)); shape.Grid != [3]uint32{100, 5, 3} || shape.Dimensions != 3 {
+		t.Errorf("got %+v", shape)
 	}
 }
 

@@ -38,8 +38,8 @@ func TestCapturedLaunchesReplayToTheSameBytes(t *testing.T) {
 }
 
 func replayScenes(s shell, target, program string) {
-	printed := s.run("capture --kernel reverse|weigh|mirror|chatter -o d --gpu "+target+" --", program, "list", "globals", "carved", "printing").stdout
-	want := []string{"d/00000-reverse", "d/00001-weigh", "d/00002-weigh", "d/00003-mirror", "d/00004-chatter"}
+	printed := s.run("capture --kernel reverse|weigh|mirror|chatter|gather -o d --gpu "+target+" --", program, "list", "globals", "carved", "printing", "kinds").stdout
+	want := []string{"d/00000-reverse", "d/00001-weigh", "d/00002-weigh", "d/00003-mirror", "d/00004-chatter", "d/00005-gather"}
 	if got := s.glob("d/*"); !slices.Equal(got, want) {
 		s.Fatalf("the dumps are %v", got)
 	}
@@ -63,6 +63,10 @@ func replayScenes(s shell, target, program string) {
 				}
 			case want[4]:
 				o.says(printed) // which HIP has formatted
+			case want[5]:
+				if sum := s.read("out/alloc-0.bin"); !bytes.Equal(sum, encode(int32(4321))) {
+					s.Errorf("%s: the sum is %v", flags, sum)
+				}
 			}
 		}
 	}
@@ -184,11 +188,12 @@ func TestAnEditedKernelIsComparedWithTheCapturedResult(t *testing.T) {
 		return `extern "C" __global__ void axpy(float a, const float *x, float *y, int n) {
 			for (int i = __builtin_amdgcn_workgroup_id_x() * 256 + __builtin_amdgcn_workitem_id_x(); i < n; i += 1024) ` + update + ";\n}\n"
 	}
-	s.write("same.hip", []byte("#include <hip/hip_runtime.h>\n"+source("y[i] = y[i] + x[i] * a")))
+	s.write("headers/own.h", []byte("#include <hip/hip_runtime.h>\n"))
+	s.write("same.hip", []byte("#include <own.h>\n"+source("y[i] = y[i] + x[i] * a")))
 	s.write("near.hsaco", testkit.CompileKernel(t, "gfx908", source("y[i] += a * x[i] + (i == 500 ? 0.25f : i == 900 ? 0.5f : 0)")))
 	s.write("other.hsaco", testkit.CompileKernel(t, "gfx1201", source("y[i] += a * x[i]")))
 	s.write("broken.hip", []byte("\nnonsense\n"))
-	s.run("replay " + axpy + " --compare --code same.hip").prints("identical")
+	s.run("replay " + axpy + " --compare --code same.hip -X -Iheaders").prints("identical")
 	s.run("replay " + axpy + " --compare --code other.hsaco").says("gfx1201")
 	s.try("replay " + axpy + " --code broken.hip").exits(1).says("broken.hip:2:")
 

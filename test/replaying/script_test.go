@@ -239,11 +239,22 @@ func TestMistakesGetTheirStatusAndChangeNothing(t *testing.T) {
 		{"args 24", "texture 0 1", 3, "manifest.txt:3: "},
 		{"args 24", "surface 0 1", 3, "surface"},
 		{"0 128", "0 127", 1, "alloc 0 size mismatch"},
+		{"launch", "lauch", 0, "no launch line"},
 		{"32 2 1", "32 33 1", 1, "1024 work-items"},
 		{"1 48", "1 70000", 1, "LDS"},
 	} {
 		s.write("dump/manifest.txt", []byte(strings.Replace(manifest, c.from, c.to, 1)))
 		s.try("replay k.hsaco k dump out").exits(c.status).says(c.message)
+	}
+}
+
+func TestAKernelThatAsksTheHostForMemoryIsEnded(t *testing.T) {
+	s := scripted(t, "gfx908")
+	s.write("greedy.hip", []byte(`#include <hip/hip_runtime.h>
+		extern "C" __device__ unsigned long __ockl_devmem_request(unsigned long address, unsigned long size);
+		extern "C" __global__ void k(unsigned long *out) { *out = __ockl_devmem_request(0, 64); }`))
+	for _, through := range []string{"", " --runtime"} {
+		s.try("replay dump --code greedy.hip --gpu gfx908 --timeout 1m" + through).exits(1).says("replay provides only printf")
 	}
 }
 

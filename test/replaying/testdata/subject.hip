@@ -170,6 +170,27 @@ void printing() {
   OK(hipDeviceSynchronize());
 }
 
+__device__ int thousands[2];
+
+extern "C" __global__ void gather(int *sum, const int *managed, const int *registered, const int *variable) {
+  *sum += *managed + *registered + *variable;
+}
+
+// Each argument points to another kind of memory.
+void kinds() {
+  int *sum = upload<int>({1}), *managed, *registered, *variable, values[] = {0, 4000};
+  std::vector<int> own(100, 300);
+  OK(hipMallocManaged(&managed, sizeof *managed));
+  *managed = 20;
+  OK(hipHostRegister(own.data(), own.size() * sizeof(int), 0));
+  OK(hipHostGetDevicePointer((void **)&registered, own.data(), 0));
+  OK(hipMemcpyToSymbol(HIP_SYMBOL(thousands), values, sizeof values));
+  OK(hipGetSymbolAddress((void **)&variable, HIP_SYMBOL(thousands)));
+  gather<<<1, 1>>>(sum, managed, registered + 7, variable + 1);
+  REQUIRE(fetch(sum) == 4321);
+  OK(hipHostUnregister(own.data()));
+}
+
 struct PerGPU {
   float *x[2];
 };
@@ -230,6 +251,7 @@ int main(int argc, char **argv) {
     else if (scene == "gated") gated();
     else if (scene == "faulting") faulting();
     else if (scene == "printing") printing();
+    else if (scene == "kinds") kinds();
     else if (scene == "pair") pair();
     else if (scene == "visited") visited();
     else large(std::stoul(scene));
