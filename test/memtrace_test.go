@@ -275,8 +275,8 @@ func TestScalarLoadsAreTracedOnRequest(t *testing.T) {
 	size := uint64(testkit.Must(codeobj.Parse(testkit.Must(os.ReadFile(code)))).Kernel("gather").Metadata.KernargSize)
 	for _, r := range []tracedRun{b.trace(t, code, "--tool", "memtrace", "--scalar"), b.trace(t, code+".instrumented", "--scalar")} {
 		// Each of 6 waves reads n. The 5 that hold an item below n read three pointers too.
-		r.wantTraffic(t, results.Traffic{Name: "argument 0", Size: 16384, Stored: 1000}, results.Traffic{Name: "argument 1", Size: 16384, Loaded: 1000},
-			results.Traffic{Name: "argument 2", Size: 16384, Loaded: 1000}, results.Traffic{Name: "the kernel's arguments", Size: size, Loaded: 6*4 + 5*24})
+		r.wantTraffic(t, results.Traffic{Name: "argument 1", Size: 16384, Stored: 1000}, results.Traffic{Name: "argument 2", Size: 16384, Loaded: 1000},
+			results.Traffic{Name: "argument 3", Size: 16384, Loaded: 1000}, results.Traffic{Name: "the kernel's arguments", Size: size, Loaded: 6*4 + 5*24})
 		if first := strings.Join(r.locations[0], " "); first != "0 buffer unknown:0:0 CONSTANT LOAD" {
 			t.Errorf("the first location is %q", first)
 		}

@@ -121,21 +121,27 @@ func writeNote(kernels []*rewrite.Moved, legends map[string]*legend, totals []ui
 }
 
 func (n *note) addShares(l *legend) {
-	if l.Shares = nil; !l.Context && !slices.ContainsFunc(l.members, func(m Member) bool { return m.Annotation != nil }) {
+	l.Shares = nil
+	if !l.Context && !slices.ContainsFunc(l.members, func(m Member) bool { return m.Annotation != nil }) {
 		return
 	}
 	n.Version = noteVersion
 	for _, m := range l.members {
 		share := shareEntry{Annotation: m.Annotation}
 		if m.Library != nil {
-			image := m.Library.Image()
-			if share.Library = 1 + slices.IndexFunc(n.Libraries, func(other []byte) bool { return bytes.Equal(other, image) }); share.Library == 0 {
-				n.Libraries = append(n.Libraries, image)
-				share.Library = len(n.Libraries)
-			}
+			share.Library = n.addLibrary(m.Library.Image())
 		}
 		l.Shares = append(l.Shares, share)
 	}
+}
+
+// addLibrary stores a library once, and returns its number.
+func (n *note) addLibrary(image []byte) int {
+	if i := slices.IndexFunc(n.Libraries, func(other []byte) bool { return bytes.Equal(other, image) }); i >= 0 {
+		return i + 1
+	}
+	n.Libraries = append(n.Libraries, image)
+	return len(n.Libraries)
 }
 
 // members finds the note's tools among known. A name such as "probe:count.hip" is also served by the tool "probe".
@@ -204,7 +210,11 @@ func readNote(data []byte, kernel string) (*legend, *note, error) {
 	var header struct {
 		Version int `msgpack:"version"`
 	}
-	if msgpack.Unmarshal(data, &header) == nil && header.Version > noteVersion {
+	// This also finds a list that claims more than the note holds, for which the library would first make room.
+	if err := msgpack.Unmarshal(data, &header); err != nil {
+		return nil, nil, fmt.Errorf("its note is damaged: %w", err)
+	}
+	if header.Version > noteVersion {
 		return nil, nil, fmt.Errorf("by a newer wavegraft (format %d; this one reads up to %d)", header.Version, noteVersion)
 	}
 	var n note

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -330,54 +331,94 @@ func TestProbesHaveTheirOwnFloatModeAndNoIndexing(t *testing.T) {
 	}
 }
 
-// perSite returns the instructions that a wave executes for one call of a leaf in a loop, less the leaf's own.
-func perSite(t testing.TB, l launch, library *hip.Library, args ...rewrite.Arg) uint64 {
-	executed := func(sites int) uint64 {
-		p := &prober{library: library, place: func(k *tool.Kernel, functions *hip.Functions) error {
-			function, err := functions.Function("leaf")
-			for i := 0; i < sites && err == nil; i++ {
-				k.Call(rewrite.Before(k.Graph.Entry, len(k.Graph.Entry.Insts)-4), rewrite.Call{Function: function, Args: args, SkipIdle: true})
+// leafCall is a call of a function that does nothing but change registers.
+type leafCall struct {
+	name string
+	row  string // in docs/probes.md
+	// vgprs is how many it changes, from v0 on.
+	vgprs                                int
+	changesPair, takesDword, spill, idle bool
+}
+
+var leafCalls = []leafCall{
+	{name: "empty-leaf", row: "changes no register"},
+	{name: "leaf-changing-8-VGPRs", row: "changes eight VGPRs, of which three are live", vgprs: 8},
+	{name: "leaf-spilling-3-VGPRs", row: "does the same in a kernel with no register to spare", vgprs: 8, spill: true},
+	{name: "leaf-changing-an-SGPR-pair", row: "changes a live pair of SGPRs", changesPair: true},
+	{name: "leaf-with-a-parameter", row: "takes a 32-bit parameter, whose register is live", takesDword: true},
+	{name: "leaf-that-runs-idle", row: "also runs where EXEC is 0", idle: true},
+}
+
+// library returns the function, and the number of its instructions.
+func (c leafCall) library() (*hip.Library, uint64) {
+	const waitAndReturn = 2
+	var body []string
+	for i := range c.vgprs {
+		body = append(body, fmt.Sprintf(`asm volatile("v_mov_b32 v%d, 0" ::: "v%[1]d");`, i))
+	}
+	if c.changesPair {
+		body = append(body, `asm volatile("s_mov_b64 s[8:9], 0" ::: "s8", "s9");`)
+	}
+	head := "WAVEGRAFT_FUNCTION(void, leaf)"
+	if c.takesDword {
+		head = "WAVEGRAFT_FUNCTION(void, leaf, unsigned)"
+	}
+	return probes(head + " {" + strings.Join(body, "") + "}"), uint64(len(body) + waitAndReturn)
+}
+
+// cost returns the instructions that a wave executes for one more call, less the function's own.
+func (c leafCall) cost(t testing.TB) uint64 {
+	// At the second s_nop, v0, v1, v2, s[0:1] and s[8:9] are live, and v3 to v7 are dead.
+	l := handWritten(t, "v_mov_b32 v2, 1; v_mov_b32 v7, 1; s_mov_b64 s[8:9], 5; s_nop 0; s_nop 0; v_cndmask_b32 v1, v2, v1, s[8:9]", "")
+	library, own := c.library()
+	executed := func(calls int) uint64 {
+		p := &prober{library: library, place: func(k *tool.Kernel, functions *hip.Functions) (err error) {
+			call := rewrite.Call{SkipIdle: !c.idle}
+			if c.takesDword {
+				call.Args = []rewrite.Arg{rewrite.Number(1)}
+			}
+			if c.spill {
+				k.ForceSpills()
+			}
+			call.Function, err = functions.Function("leaf")
+			for i := 0; i < calls && err == nil; i++ {
+				k.Call(rewrite.Before(k.Graph.Entry, len(k.Graph.Entry.Insts)-4), call)
 			}
 			return err
 		}}
 		stats := l.grafted(t, p).stats
 		return stats.Instructions / stats.Waves
 	}
-	return executed(2) - executed(1)
+	return executed(2) - executed(1) - own
 }
-
-// leafChanging is a function of so many instructions, and two more, that changes as many VGPRs from v0 on.
-func leafChanging(vgprs int) *hip.Library {
-	var body strings.Builder
-	for i := range vgprs {
-		fmt.Fprintf(&body, `asm volatile("v_mov_b32 v%d, 0" ::: "v%[1]d");`, i)
-	}
-	return probes("WAVEGRAFT_FUNCTION(void, leaf) {" + body.String() + "}")
-}
-
-// Here v0, v1, v2 and s[0:1] are live at the site, and v3 to v7 are dead.
-const fewLive = "v_mov_b32 v2, 1; v_mov_b32 v7, 1; s_nop 0; s_nop 0; v_add_u32 v1, v2, v1"
 
 func TestALeafCostsOnlyTheLiveRegistersThatItChanges(t *testing.T) {
-	l := handWritten(t, fewLive, "")
-	base := perSite(t, l, leafChanging(0))
-	if base > 10 {
+	base := leafCall{}.cost(t)
+	if base > 8 {
 		t.Errorf("a call of an empty leaf takes %d instructions", base)
 	}
 	for vgprs, saved := range map[int]uint64{2: 2, 8: 3} {
-		if got, want := perSite(t, l, leafChanging(vgprs)), base+uint64(vgprs)+2*saved; got != want {
+		if got, want := (leafCall{vgprs: vgprs}).cost(t), base+2*saved; got != want {
 			t.Errorf("a leaf that changes %d VGPRs costs %d instructions, want %d", vgprs, got, want)
 		}
 	}
 }
 
-// BenchmarkCall counts the instructions around a call, at a site with three live VGPRs.
+func TestCallsCostWhatTheManualSays(t *testing.T) {
+	page := string(testkit.Must(os.ReadFile("../docs/probes.md")))
+	for _, c := range leafCalls {
+		if row := fmt.Sprintf("| %s | %d |", c.row, c.cost(t)); !strings.Contains(page, row) {
+			t.Errorf("docs/probes.md lacks the row %s", row)
+		}
+	}
+}
+
+// BenchmarkCall counts the instructions around each kind of call.
 func BenchmarkCall(b *testing.B) {
-	const own = 2 // the function's wait and return
-	l := handWritten(b, fewLive, "")
 	for b.Loop() {
-		b.ReportMetric(float64(perSite(b, l, leafChanging(0))-own), "instructions/empty-leaf")
-		b.ReportMetric(float64(perSite(b, l, leafChanging(8))-own-8), "instructions/leaf-changing-8-VGPRs")
+		for _, c := range leafCalls {
+			b.ReportMetric(float64(c.cost(b)), "instructions/"+c.name)
+		}
 	}
 }
 

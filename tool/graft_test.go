@@ -23,7 +23,7 @@ import (
 	"github.com/wavegraft/wavegraft/tool/divergence"
 )
 
-func gfx908(t testing.TB) *target.Processor { return testkit.Must(target.Lookup("gfx908")) }
+func gfx908() *target.Processor { return testkit.Must(target.Lookup("gfx908")) }
 
 // launch is a dispatch of a kernel k that writes a dword for each work-item.
 type launch struct {
@@ -174,24 +174,22 @@ func TestRandomKernelsComputeAndCountTheSame(t *testing.T) {
 			if !testkit.Full() && (j+3)%len(shapes) != i {
 				continue
 			}
-			s := c.shape
-			s.target, s.lanes = kind.target, kind.lanes
 			t.Run(fmt.Sprintf("%s/%s/wave%d", c.name, kind.target, kind.lanes), func(t *testing.T) {
 				t.Parallel()
-				checkRandomKernel(t, s, uint64(j))
+				checkRandomKernel(t, c.shape, kind.random(t, c.shape, uint64(j)))
 			})
 		}
 	}
 }
 
-func checkRandomKernel(t *testing.T, s shape, seed uint64) {
-	gpu := testkit.Must(target.Lookup(s.target))
-	var flags []string
-	if s.lanes != gpu.Lanes {
-		flags = append(flags, "-mwavefrontsize64")
-	}
-	image := testkit.Assemble(t, s.target, randomKernel(s, gpu, seed), flags...)
-	l := launch{object: testkit.Must(codeobj.Parse(image)), items: 3*s.group - 7, group: s.group}
+// random returns a launch of a random kernel, whose last workgroup is partial.
+func (kind gpuKind) random(t *testing.T, s shape, seed uint64) launch {
+	s.target, s.lanes = kind.target, kind.lanes
+	source := randomKernel(s, testkit.Must(target.Lookup(s.target)), seed)
+	return launch{object: testkit.Must(codeobj.Parse(testkit.Assemble(t, s.target, source, kind.flags()...))), items: 3*s.group - 7, group: s.group}
+}
+
+func checkRandomKernel(t *testing.T, s shape, l launch) {
 	plain := l.run(t, nil)
 	if bytes.Count(plain.output, []byte{0}) == len(plain.output) {
 		t.Fatal("the original wrote nothing")
@@ -283,7 +281,7 @@ func (bigSteps) Report(counts *tool.Counts, into *results.Kernel) error {
 }
 
 func TestCountersCarryPast32BitsInEveryHome(t *testing.T) {
-	gpu := gfx908(t)
+	gpu := gfx908()
 	// 24 VGPRs are the most at full occupancy, and 256 the most of all.
 	for name, c := range map[string]struct {
 		sgprs, vgprs, statements int

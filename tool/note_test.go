@@ -29,8 +29,9 @@ func TestUnreadableNotesSayWhy(t *testing.T) {
 		t.Fatal(err)
 	}
 	for data, want := range map[string]string{
-		string(newer): "newer wavegraft",
-		version1[:60]: "damaged",
+		string(newer):                           "newer wavegraft",
+		version1[:60]:                           "damaged",
+		"\x81\xa9libraries\xdd\xff\xff\xff\xff": "damaged", // four billion of them
 		strings.Replace(version1, "waves\x00", "waves\x09", 1): "damaged",
 	} {
 		if _, _, err := readNote([]byte(data), "k"); err == nil || !strings.Contains(err.Error(), want) {

@@ -5,7 +5,6 @@ import (
 	"math/bits"
 	"testing"
 
-	"github.com/wavegraft/wavegraft/codeobj"
 	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/isa"
 	"github.com/wavegraft/wavegraft/rewrite"
@@ -95,12 +94,9 @@ func forRandomKernels(t *testing.T, offset int, check func(t *testing.T, l launc
 			if !testkit.Full() && (j+offset)%len(shapes) != i || c.farBranches && j%3 != 0 {
 				continue
 			}
-			s := c.shape
-			s.target, s.lanes = kind.target, kind.lanes
 			t.Run(fmt.Sprintf("%s/%s/wave%d", c.name, kind.target, kind.lanes), func(t *testing.T) {
 				t.Parallel()
-				source := randomKernel(s, testkit.Must(target.Lookup(s.target)), uint64(j))
-				l := launch{object: testkit.Must(codeobj.Parse(testkit.Assemble(t, s.target, source, kind.flags()...))), items: 3*s.group - 7, group: s.group}
+				l := kind.random(t, c.shape, uint64(j))
 				check(t, l, l.run(t, nil))
 			})
 		}

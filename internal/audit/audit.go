@@ -14,6 +14,7 @@ import (
 	"github.com/wavegraft/wavegraft/container"
 	"github.com/wavegraft/wavegraft/internal/inventory"
 	"github.com/wavegraft/wavegraft/internal/names"
+	"github.com/wavegraft/wavegraft/internal/report"
 	"github.com/wavegraft/wavegraft/verify"
 )
 
@@ -121,16 +122,10 @@ func (r *Report) WriteJSON(w io.Writer) error {
 
 // Summary says in one line what was checked.
 func (r *Report) Summary() string {
-	text := fmt.Sprintf("%s in %s of %s", count(len(r.Findings), "finding"), count(r.Kernels, "kernel"), count(r.Objects, "code object"))
+	text := fmt.Sprintf("%s in %s of %s",
+		report.Count(uint64(len(r.Findings)), "finding"), report.Count(uint64(r.Kernels), "kernel"), report.Count(uint64(r.Objects), "code object"))
 	if r.NotMachineCode > 0 {
 		text += fmt.Sprintf("; %d more hold bitcode or SPIR-V, which cannot be checked", r.NotMachineCode)
 	}
 	return text
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
 }

@@ -91,7 +91,7 @@ func newDetail(number int, row *kernelRow, blocks []listedBlock, errors []result
 			row.Flags = append(row.Flags, *f)
 		}
 	}
-	row.findings, row.Lanes = d.Findings, activeShare(k)
+	row.findings, row.Lanes = d.Findings, laneUseOf(k).active()
 	words := []string{names.Safe(k.Name), d.Name}
 	for i := range d.Files {
 		d.Files[i].cut(sources.lines(d.Files[i].file))
@@ -103,10 +103,13 @@ func newDetail(number int, row *kernelRow, blocks []listedBlock, errors []result
 
 func facts(k *results.Kernel) [][2]string {
 	list := [][2]string{{noun(k.Dispatches, "dispatch"), grouped(k.Dispatches)}, {noun(k.Waves, "wave"), grouped(k.Waves)}}
+	if k.Dispatches == 0 {
+		list = [][2]string{{"dispatch finished", "no"}}
+	}
 	if k.Instructions > 0 {
 		list = append(list, [2]string{noun(k.Instructions, "instruction"), grouped(k.Instructions)}, [2]string{"per wave", grouped(k.Instructions / max(k.Waves, 1))})
 	}
-	if share := activeShare(k); share != "" {
+	if share := laneUseOf(k).active(); share != "" {
 		list = append(list, [2]string{"lanes active", share})
 	}
 	if c := k.Cost; c != nil {
@@ -117,19 +120,6 @@ func facts(k *results.Kernel) [][2]string {
 		list = append(list, [2]string{"calls not counted", grouped(k.UncountedCalls)})
 	}
 	return list
-}
-
-func activeShare(k *results.Kernel) string {
-	var lanes, off uint64
-	for _, b := range k.Blocks {
-		if b.ActiveLanes != nil {
-			lanes, off = lanes+b.Executed()*uint64(b.Lanes), off+idle(&b)
-		}
-	}
-	if lanes == 0 {
-		return ""
-	}
-	return percent(lanes-off, lanes)
 }
 
 func (d *detail) addBlocks(k *results.Kernel, blocks []listedBlock) {

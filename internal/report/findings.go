@@ -131,7 +131,7 @@ func examine(k *results.Kernel, blocks []listedBlock, errors []results.Error) []
 	for _, e := range errors {
 		found = append(found, errorFinding(e))
 	}
-	found = slices.Concat(found, accessFindings(k), idleLanes(blocks), resources(k), hottest(k, blocks))
+	found = slices.Concat(found, accessFindings(k), idleLanes(k, blocks), resources(k), hottest(k, blocks))
 	sortFindings(found)
 	return found
 }
@@ -171,22 +171,16 @@ func hottest(k *results.Kernel, blocks []listedBlock) []finding {
 		Text: sentence("%s is the hottest, with %s of the kernel's instructions.", at.name("block"), percent(executed, k.Instructions))}}
 }
 
-func idleLanes(blocks []listedBlock) []finding {
-	var slots, empty uint64
-	var lanes int
-	for _, b := range blocks {
-		if b.ActiveLanes != nil {
-			slots, empty, lanes = slots+b.Executed()*uint64(b.Lanes), empty+idle(&b.Block), b.Lanes
-		}
-	}
-	if fraction(empty, slots) < idleShare {
+func idleLanes(k *results.Kernel, blocks []listedBlock) []finding {
+	use := laneUseOf(k)
+	if fraction(use.idle, use.all) < idleShare {
 		return nil
 	}
 	at, off := heaviest(bySite(blocks, func(b *listedBlock) uint64 { return idle(&b.Block) / uint64(max(b.Instructions, 1)) }))
 	executed := bySite(blocks, func(b *listedBlock) uint64 { return b.Executions })[at]
-	f := finding{Level: "waste", Topic: "divergence", at: at, weight: fraction(empty, slots),
+	f := finding{Level: "waste", Topic: "divergence", at: at, weight: fraction(use.idle, use.all),
 		Text: sentence("%s runs with %s of %d lanes on; over the whole kernel, %s of the lanes are idle.",
-			at.name("block"), rounded(float64(lanes)-fraction(off, executed)), lanes, percent(empty, slots)),
+			at.name("block"), rounded(float64(use.waveSize)-fraction(off, executed)), use.waveSize, percent(use.idle, use.all)),
 		Advice: "No branch splits a wave, so the waves start partly empty: make the workgroup's size a multiple of the wave's."}
 	if branch := culprit(blocks); branch != nil {
 		f.Advice = fmt.Sprintf("%s splits a wave %s. Give neighbouring threads work of the same kind and length.",

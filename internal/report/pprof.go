@@ -24,10 +24,12 @@ func Profile(w io.Writer, r *results.Stored, _ Options) error {
 			SampleType:        []*profile.ValueType{{Type: "executions", Unit: "count"}, {Type: "instructions", Unit: "count"}},
 			DefaultSampleType: "instructions",
 			// With all of these set, pprof looks for no binary.
-			Mapping:  []*profile.Mapping{{ID: 1, File: names.Safe(r.GPU.Target), HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true}},
-			Comments: r.Notes,
+			Mapping: []*profile.Mapping{{ID: 1, File: names.Safe(r.GPU.Target), HasFunctions: true, HasFilenames: true, HasLineNumbers: true, HasInlineFrames: true}},
 		},
 		functions: make(map[[2]string]*profile.Function),
+	}
+	for _, note := range r.Notes {
+		b.Comments = append(b.Comments, names.Safe(note))
 	}
 	for _, kernel := range r.Kernels {
 		title := names.Short(kernel.Name, nameWidth)

@@ -79,6 +79,20 @@ func TestMissingSourceLinesAreExplained(t *testing.T) {
 	}
 }
 
+func TestSumsOfAnUnfinishedDispatchAreCalledThat(t *testing.T) {
+	r := results.New(results.GPU{Target: "gfx908"})
+	r.Kernels = []results.Kernel{{Name: "hangs", Accesses: []results.Access{load(4, 7, 40)}}}
+	var page strings.Builder
+	if err := HTML(&page, &results.Stored{Results: r}, Options{}); err != nil {
+		t.Fatal(err)
+	}
+	for _, got := range []string{text(t, r), page.String()} {
+		if strings.Contains(got, "0 dispatches") || !strings.Contains(got, "no dispatch finished") {
+			t.Errorf("got:\n%s", got)
+		}
+	}
+}
+
 func TestNamesStayTextInATerminal(t *testing.T) {
 	const evil = "\x1b[2J\a\t"
 	r := sample()

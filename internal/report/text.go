@@ -91,33 +91,35 @@ func topOf[T any](p *page, rows []T) []T {
 }
 
 func (p *page) heading(r *results.Results) (instructions uint64) {
-	var total results.Kernel
-	for _, k := range r.Kernels {
-		total.Dispatches += k.Dispatches
-		total.Waves += k.Waves
-		total.Instructions += k.Instructions
-	}
+	total := r.Work()
 	gpu := names.Safe(cmp.Or(r.GPU.Target, "no GPU"))
 	if r.GPU.Virtual {
 		gpu = "virtual " + gpu
 	}
-	p.line("%s: %s, %s", gpu, Count(uint64(len(r.Kernels)), "kernel"), totals(&total))
+	done := totals(total)
+	if total.Dispatches == 0 && len(r.Kernels) > 0 {
+		done = "no dispatch finished"
+	}
+	p.line("%s: %s, %s", gpu, Count(uint64(len(r.Kernels)), "kernel"), done)
 	return total.Instructions
 }
 
-func totals(k *results.Kernel) string {
-	text := Count(k.Dispatches, "dispatch") + ", " + Count(k.Waves, "wave")
-	if k.Instructions > 0 {
-		text += ", " + Count(k.Instructions, "instruction")
+func totals(w results.Work) string {
+	text := Count(w.Dispatches, "dispatch") + ", " + Count(w.Waves, "wave")
+	if w.Instructions > 0 {
+		text += ", " + Count(w.Instructions, "instruction")
 	}
 	return text
 }
 
 func (p *page) kernel(k *results.Kernel, allInstructions uint64) {
-	if allInstructions == 0 {
-		p.line("%s%s", indent, totals(k))
-	} else {
-		p.line("%s%s (%s of the run)", indent, totals(k), percent(k.Instructions, allInstructions))
+	switch {
+	case k.Dispatches == 0:
+		p.line("%sno dispatch finished: this is what its waves had done when the run ended", indent)
+	case allInstructions == 0:
+		p.line("%s%s", indent, totals(k.Work()))
+	default:
+		p.line("%s%s (%s of the run)", indent, totals(k.Work()), percent(k.Instructions, allInstructions))
 	}
 	if len(k.CodeObjects) > 1 {
 		p.line("%ssummed over %d code objects that each have a kernel of this name", indent, len(k.CodeObjects))
@@ -180,19 +182,35 @@ func splits(b *results.Block) uint64 {
 	return *b.Splits
 }
 
-func (p *page) divergence(k *results.Kernel) {
-	var lanes, idleLanes, allSplits uint64
+// laneUse sums a kernel's lanes over the executed instructions of the blocks whose lanes were measured.
+type laneUse struct {
+	all, idle, splits uint64
+	waveSize          int
+}
+
+func laneUseOf(k *results.Kernel) (use laneUse) {
 	for _, b := range k.Blocks {
 		if b.ActiveLanes != nil {
-			lanes += b.Executed() * uint64(b.Lanes)
-			idleLanes += idle(&b)
-			allSplits += splits(&b)
+			use = laneUse{use.all + b.Executed()*uint64(b.Lanes), use.idle + idle(&b), use.splits + splits(&b), b.Lanes}
 		}
 	}
-	if lanes == 0 {
+	return use
+}
+
+// active returns the share of lanes that were on, or "" if none was measured.
+func (u laneUse) active() string {
+	if u.all == 0 {
+		return ""
+	}
+	return percent(u.all-u.idle, u.all)
+}
+
+func (p *page) divergence(k *results.Kernel) {
+	use := laneUseOf(k)
+	if use.all == 0 {
 		return
 	}
-	p.line("%sdivergence: %s of lanes active; branches split a wave %s", indent, percent(lanes-idleLanes, lanes), Count(allSplits, "time"))
+	p.line("%sdivergence: %s of lanes active; branches split a wave %s", indent, use.active(), Count(use.splits, "time"))
 	if emptiest := ranked(k.Blocks, idle); len(emptiest) > 0 {
 		rows := [][]string{{"active lanes", "executions", "block", "source"}}
 		for _, b := range topOf(p, emptiest) {

@@ -11,13 +11,13 @@ import (
 
 	"github.com/wavegraft/wavegraft/internal/names"
 	"github.com/wavegraft/wavegraft/results"
-	memory "github.com/wavegraft/wavegraft/results/trace"
+	"github.com/wavegraft/wavegraft/results/trace"
 )
 
-func openTrace(s *results.Stored, o Options) (*memory.Trace, error) {
-	t, err := memory.Open(s.Parts)
-	if errors.Is(err, memory.ErrNone) && s.Complete && slices.Contains(s.Tools, "memtrace") && len(s.Kernels) == 0 {
-		return new(memory.Trace), nil // the program launched nothing
+func openTrace(s *results.Stored, o Options) (*trace.Trace, error) {
+	t, err := trace.Open(s.Parts)
+	if errors.Is(err, trace.ErrNone) && s.Complete && slices.Contains(s.Tools, "memtrace") && len(s.Kernels) == 0 {
+		return new(trace.Trace), nil // the program launched nothing
 	}
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func csvHeader(lanes int, dies bool) string {
 }
 
 // appendRow needs no quoting, as every cell is a number.
-func appendRow(line []byte, r *memory.Row, dies bool) []byte {
+func appendRow(line []byte, r *trace.Row, dies bool) []byte {
 	line = strconv.AppendInt(append(strconv.AppendUint(line, r.Time, 10), ','), int64(r.Location.ID), 10)
 	place := []uint8{r.Place.Slot, r.Place.SIMD, r.Place.ComputeUnit, r.Place.Engine, r.Place.Die}
 	if !dies {

@@ -142,6 +142,8 @@ func TestAnErrorNamesItsThreadAndItsAllocation(t *testing.T) {
 		"load_past_end":      {"4 [0 0 0] [99 0 0] 35 400 400 ", "(argument 2), by thread (99,0,0), lane 35, of workgroup (0,0,0)"},
 		"past_pinned":        {"4 [0 0 0] [63 0 0] 63 256 256 ", "a host allocation"},
 		"past_lds":           {"4 [0 0 0] [63 0 0] 63 256 256 ", "the workgroup's 256 bytes of LDS"},
+		"before_dynamic_lds": {"4 [0 0 0] [0 0 0] 0 -4 256 ", "4 bytes before the workgroup's 256 bytes of LDS"},
+		"outside_scratch":    {"4 [0 0 0] [9 0 0] 9 -", "bytes before the thread's"},
 		"null_pointer":       {"4 [0 0 0] [0 0 0] 0 ", "at 0x0, which is in no allocation"},
 	} {
 		if !strings.HasPrefix(got[kernel], want[0]) || !strings.Contains(got[kernel], want[1]) {

@@ -170,6 +170,26 @@ func TestNamesStayTextInOtherFormats(t *testing.T) {
 	}
 }
 
+// A spreadsheet would take a cell that starts with = for a formula, and a space would start a column.
+func TestNamesStayOutOfTheCSVAndInTheirColumnOfTheLocations(t *testing.T) {
+	t.Parallel()
+	dir := named(t)
+	var file bytes.Buffer
+	w := trace.NewWriter(&file)
+	for _, name := range hostile {
+		locations := w.Define(trace.Kernel{Name: name, Lanes: 32}, []results.Site{{File: name, Line: 1, Space: "global", Kind: "load"}})
+		row := trace.Row{Dispatch: &trace.Dispatch{Kernel: name}, Location: &locations[0], Active: 1, Addresses: make([]uint64, 32)}
+		w.Begin(row.Dispatch)
+		w.Write(&row)
+	}
+	check(t, w.Close())
+	check(t, os.WriteFile(filepath.Join(results.FilesFolder(dir), trace.FileName), file.Bytes(), 0o666))
+	locations, csv := wavegraft(t, "report", dir, "--format", "locations"), wavegraft(t, "report", dir, "--format", "csv")
+	contains(t, strings.ReplaceAll(locations, `\x20`, " "), hostile...)
+	same(t, "cells of the locations", len(strings.Fields(locations)), 5*len(hostile))
+	same(t, "rows of numbers", len(regexp.MustCompile(`(?m)^[0-9a-fx,]+$`).FindAllString(csv, -1)), len(hostile))
+}
+
 func copyOf(t *testing.T, dir string) string {
 	copied := filepath.Join(t.TempDir(), "copy")
 	check(t, os.CopyFS(copied, os.DirFS(dir)))

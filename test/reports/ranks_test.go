@@ -2,6 +2,7 @@ package reports
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -73,4 +74,23 @@ func TestFourRanksUnderOpenMPI(t *testing.T) {
 	}
 	b.open(export(t, dir, "html", "page.html"))
 	contains(t, b.text("#incomplete"), "rank-1", "rank-2", "rank-3")
+}
+
+// Only Open MPI is installed, so these launchers are played by the variables that they set.
+func TestOtherLaunchersGetAFolderForEachRank(t *testing.T) {
+	t.Parallel()
+	const step = "SLURM_JOB_ID=7 SLURM_STEP_ID=0 SLURM_NTASKS=3 "
+	for variables, folder := range map[string]string{
+		step + "SLURM_PROCID=2 SLURM_STEP_NUM_TASKS=3":                       "rank-2",
+		step + "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=2 PMI_RANK=5 PMI_SIZE=8": "rank-5",
+		"MV2_COMM_WORLD_RANK=1 MV2_COMM_WORLD_SIZE=2":                        "rank-1",
+		"FLUX_TASK_RANK=3 FLUX_JOB_SIZE=4":                                   "rank-3",
+		"SLURM_JOB_ID=7 SLURM_NTASKS=3 SLURM_PROCID=0":                       ".", // a batch script
+	} {
+		dir := t.TempDir()
+		succeed(t, "env", append(strings.Fields(variables), testkit.Wavegraft(t), "run", "--gpu", "gfx908", "-o", dir, "--", "true")...)
+		if _, err := os.Stat(filepath.Join(dir, folder, results.FileName)); err != nil {
+			t.Errorf("with %s: %v", variables, err)
+		}
+	}
 }

@@ -23,6 +23,22 @@ type badAccess struct {
 	nearest  *tool.Allocation // to a Global address; nil if there is none
 }
 
+// spaceAmong tells where the lane went, given the upper halves of the apertures of LDS and scratch.
+// A negative offset wraps round within its aperture, or if it was added to a flat pointer, lies below it.
+func (a *badAccess) spaceAmong(lds, scratch uint32) rewrite.Space {
+	near := func(aperture uint32) bool {
+		return uint32(a.address>>32) == aperture || uint32((a.address+1<<31)>>32) == aperture
+	}
+	switch {
+	case traitApertures.of(a.traits) == 0:
+	case near(lds):
+		return rewrite.Shared
+	case near(scratch):
+		return rewrite.Scratch
+	}
+	return rewrite.Global
+}
+
 // distance returns how far an address lies from an allocation's bytes.
 func distance(address uint64, a *tool.Allocation) uint64 {
 	if address < a.Address {
@@ -89,6 +105,9 @@ func (a *badAccess) describe(instruction uint64) results.Error {
 		who = "the wave of thread " + triple(first.Thread)
 	}
 	e.Detail = fmt.Sprintf("%s of %s %s, by %s of workgroup %s", e.Access, bytes(uint64(e.Bytes)), where, who, triple(first.Group))
+	if e.File == "" {
+		e.Detail += fmt.Sprintf(", in the instruction at %#x; for the source line, build with -g", instruction)
+	}
 	if function, ok := d.Object.FunctionAt(instruction); ok && function.Address != d.Kernel.Entry {
 		first.Function = function.Name
 	}

@@ -38,14 +38,8 @@ func (t *Tool) Receive(d *tool.Dispatch, r tool.Record) {
 	for lanes := binary.LittleEndian.Uint64(r.Data[recordLanes:]); lanes != 0; lanes &= lanes - 1 {
 		a := badAccess{view: v, dispatch: d, traits: traits(word(recordTraits)), wave: r.Wave, lane: bits.TrailingZeros64(lanes)}
 		a.address = binary.LittleEndian.Uint64(r.Data[recordAddresses+pointerSize*a.lane:])
-		// An address may also lie just below an aperture.
-		switch upper, local := uint32((a.address+1<<31)>>32), traitApertures.of(a.traits) != 0; {
-		case local && upper == word(recordApertures):
-			a.space = rewrite.Shared
-		case local && upper == word(recordApertures+4):
-			a.space = rewrite.Scratch
-		default:
-			a.space, a.nearest = rewrite.Global, nearest(a.address, v.table.allocations, younger)
+		if a.space = a.spaceAmong(word(recordApertures), word(recordApertures+4)); a.space == rewrite.Global {
+			a.nearest = nearest(a.address, v.table.allocations, younger)
 		}
 		if i := slices.IndexFunc(m.errors, func(e *results.Error) bool { return e.Kind == a.kind() }); i >= 0 {
 			m.errors[i].Count++

@@ -14,6 +14,7 @@ import (
 	"github.com/wavegraft/wavegraft/internal/judge"
 	"github.com/wavegraft/wavegraft/internal/testkit"
 	"github.com/wavegraft/wavegraft/internal/vgpu/direct"
+	"github.com/wavegraft/wavegraft/isa"
 	"github.com/wavegraft/wavegraft/target"
 	"github.com/wavegraft/wavegraft/tool"
 	"github.com/wavegraft/wavegraft/tool/memcheck"
@@ -190,7 +191,7 @@ func TestBadLanesAloneAreSuppressedAndCounted(t *testing.T) {
 			object := compile(t, kind.gpu, kind.lanes)
 			for j, way := range []string{"grafted", "spilling", "ahead", "ahead, spilling"} {
 				t.Run(way, func(t *testing.T) {
-					s := newScene(t, object.Target, uint64(i+4*j+j))
+					s := newScene(t, object.Target, uint64(i+5*j))
 					var checker tool.Tool = s.tool
 					if strings.HasSuffix(way, "spilling") {
 						checker = spilling{s.tool}
@@ -246,6 +247,17 @@ func TestAFloodSendsFewRecordsAndIsCountedExactly(t *testing.T) {
 	storeAt(b, object, 0, many)
 	if got := b.counts()[[2]string{"store2", "out-of-bounds"}]; got != many || b.records > 50 {
 		t.Errorf("%d of %d lanes were counted, with %d records", got, many, b.records)
+	}
+}
+
+func TestAnErrorWithoutASourceLineNamesItsInstruction(t *testing.T) {
+	object := testkit.Must(codeobj.Parse(testkit.CompileKernel(t, "gfx908", string(testkit.Must(os.ReadFile("testdata/kernels.hip"))))))
+	b := newBench(t, testkit.Must(direct.New(object.Target)))
+	storeAt(b, object, 0, 1)
+	e := b.results.Errors[0]
+	inst := testkit.Must(testkit.Must(isa.For(object.Target.Processor, 64)).Decode(object.Code(e.Address)))
+	if inst.Op() != isa.GlobalStoreShort || !strings.Contains(e.Detail, fmt.Sprintf("instruction at %#x", e.Address)) {
+		t.Errorf("%q is said of %v at %#x", e.Detail, inst, e.Address)
 	}
 }
 

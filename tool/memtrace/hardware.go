@@ -5,7 +5,7 @@ import (
 	"github.com/wavegraft/wavegraft/target"
 )
 
-// hardware is what tracing and judging accesses must know of a generation. docs/memtrace.md names the sources.
+// hardware is what tracing and judging accesses must know of a generation. docs/memtrace.md says which of it is assumed.
 type hardware struct {
 	idRegister  int // for s_getreg_b32
 	dieRegister int // 0 if there is one die

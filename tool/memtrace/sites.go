@@ -1,6 +1,7 @@
 package memtrace
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 
@@ -111,7 +112,9 @@ var errAnnotation = errors.New("its table of accesses is damaged, or from anothe
 
 // sitesOf returns the sites that a kernel's records name by their tags.
 func (t *Tool) sitesOf(d *tool.Dispatch) (sites []results.Site, note annotation, err error) {
-	if msgpack.Unmarshal(d.Annotation, &note) != nil || note.Version != annotationVersion {
+	// Skipping finds a list that claims more than there is, for which Unmarshal would first make room.
+	whole := msgpack.NewDecoder(bytes.NewReader(d.Annotation)).Skip() == nil
+	if !whole || msgpack.Unmarshal(d.Annotation, &note) != nil || note.Version != annotationVersion {
 		return nil, note, errAnnotation
 	}
 	if note.Compiled {

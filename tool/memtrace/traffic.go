@@ -46,7 +46,7 @@ func argumentsOf(d *tool.Dispatch, entry uint64) (pointers []argument) {
 		if arg.Hidden() {
 			continue
 		}
-		name := cmp.Or(inSource[n], arg.Name, fmt.Sprintf("argument %d", n))
+		name := cmp.Or(inSource[n], arg.Name, fmt.Sprintf("argument %d", n+1))
 		for at := 0; at+pointerSize <= min(arg.Size, maxArguments) && arg.Offset >= 0; at += pointerSize {
 			if arg.Size == pointerSize {
 				pointers = append(pointers, argument{name, arg.Offset})

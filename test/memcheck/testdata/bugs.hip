@@ -136,11 +136,11 @@ KERNEL past_lds_by_flat(int *to, int shift) {
   to[INDEX] = tile[63 - threadIdx.x / 2];
 }
 
-KERNEL past_scratch(int *to, int far) {
+KERNEL outside_scratch(int *to, int far) {
   volatile int own[40];
   for (int i = 0; i < 40; i++) own[i] = 7;
   int index = threadIdx.x == 9 ? far : threadIdx.x % 40;
-  own[index] = 7; // bug: out-of-bounds store scratch 1
+  own[index] = 7; // bug: out-of-bounds store scratch 2
   to[INDEX] = own[threadIdx.x % 40];
 }
 
@@ -256,8 +256,10 @@ static void inLocalMemory(int *out) {
   MUST(sum(out, 64) == 7 * 63);
   past_lds_by_flat<<<1, 64>>>(out, 1);
   MUST(sum(out, 64) == 7 * 64);
-  past_scratch<<<1, 64>>>(out, 5000);
-  MUST(sum(out, 64) == 7 * 64);
+  for (int far : {-5000, 5000}) {
+    outside_scratch<<<1, 64>>>(out, far);
+    MUST(sum(out, 64) == 7 * 64);
+  }
 }
 
 int main() {
