@@ -37,6 +37,8 @@ test: install-test
 	go test -timeout 20m ./...
 
 test-full: install-test install-full
+	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/wavegraft
+	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/wavegraft
 	WAVEGRAFT_FULL=1 go test -timeout 3h ./...
 
 # One package at a time, so that benchmarks do not compete for cores.
@@ -47,8 +49,6 @@ bench: install-test
 lint: install-lint
 	go vet ./...
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
-	GOOS=darwin GOARCH=arm64 go build -o /dev/null ./cmd/wavegraft
-	GOOS=windows GOARCH=amd64 go build -o /dev/null ./cmd/wavegraft
 	for file in $(call sources,*.c); do cc $(WARNINGS) -O2 -c $$file -o /dev/null || exit; done
 	for file in $(call sources,*.cpp); do c++ $(WARNINGS) -std=c++17 -isystem $$(llvm-config-22 --includedir) -fsyntax-only $$file || exit; done
 	shellcheck scripts/* .ci/run

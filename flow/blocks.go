@@ -99,7 +99,8 @@ func (b *builder) finish() (*Graph, error) {
 
 // reach marks, by index, the blocks that roots lead to, through direct calls too.
 func (b *builder) reach(blocks int, roots []*Block) []bool {
-	reached, work := zeroed(&b.marks, blocks), append(b.work[:0], roots...)
+	reached, work := zeroed(&b.marks, blocks), b.work[:0]
+	work = append(work, roots...)
 	for len(work) > 0 {
 		block := work[len(work)-1]
 		work = work[:len(work)-1]

@@ -7,10 +7,16 @@ import (
 	"github.com/wavegraft/wavegraft/internal/testkit"
 )
 
-// BenchmarkBlocksOverhead reports the instructions executed under blocks for each one executed plain, by
-// the emulator's count: for each library program and each program of looping kernels, and summed over
-// them. Kernels that wait for others are left out, because their counts vary.
 func BenchmarkBlocksOverhead(b *testing.B) {
+	measureOverhead(b, "blocks", "loops", "branches", "private_arrays", "lds")
+}
+
+func BenchmarkMemcheckOverhead(b *testing.B) { measureOverhead(b, "memcheck") }
+
+// measureOverhead reports the instructions executed under a tool for each one executed plain, by the emulator's
+// count: for the library programs and those named, and summed over them. Kernels that wait for others are
+// left out, because their counts vary.
+func measureOverhead(b *testing.B, tool string, others ...string) {
 	var allPlain, allCounted float64
 	report := func(b *testing.B, plain, counted float64) {
 		b.ReportMetric(0, "ns/op")
@@ -18,7 +24,7 @@ func BenchmarkBlocksOverhead(b *testing.B) {
 		b.ReportMetric(counted/plain, "x-plain")
 	}
 	for _, program := range testkit.Programs(b) {
-		if program.Library == "" && !slices.Contains([]string{"loops", "branches", "private_arrays", "lds"}, program.Name) {
+		if program.Library == "" && !slices.Contains(others, program.Name) {
 			continue
 		}
 		b.Run(program.Name, func(b *testing.B) {
@@ -26,7 +32,7 @@ func BenchmarkBlocksOverhead(b *testing.B) {
 			var plain, counted float64
 			for b.Loop() {
 				plain = executed(run(b, testkit.Plain.Target, "", command))
-				counted = executed(run(b, testkit.Plain.Target, "blocks", command))
+				counted = executed(run(b, testkit.Plain.Target, tool, command, "--error-exitcode", "0"))
 			}
 			report(b, plain, counted)
 			allPlain, allCounted = allPlain+plain, allCounted+counted

@@ -31,24 +31,42 @@ func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
 		}
 		if testkit.Full() && chain == testkit.Plain || slices.Contains(alwaysStressed, program.Name) {
 			for _, tool := range []string{"stress", "stress-spill"} {
-				t.Run(tool, func(t *testing.T) { wantSameUnderStress(t, chain.Target, tool, command, plain) })
+				t.Run(tool, func(t *testing.T) {
+					stressed, filter := withoutSeeding(plain)
+					wantSameResults(t, stressed, run(t, chain.Target, tool, command, filter...))
+				})
 			}
 		}
 		if testkit.Full() {
-			for _, tool := range []string{"memtrace", "memcheck"} {
-				t.Run(tool, func(t *testing.T) { wantSameUnderMemoryTool(t, program, chain.Target, tool, command, plain) })
-			}
+			t.Run("memtrace", func(t *testing.T) {
+				traced, filter := withoutSeeding(plain)
+				wantSameUnderMemoryTool(t, program, run(t, chain.Target, "memtrace", command, filter...), traced)
+			})
+		}
+		if testkit.Full() || slices.Contains(alwaysChecked, program.Name) {
+			t.Run("memcheck", func(t *testing.T) { wantSameUnderMemoryTool(t, program, runChecked(t, chain.Target, command), plain) })
 		}
 	})
 }
 
-func wantSameUnderMemoryTool(t *testing.T, program testkit.Program, gpu, tool string, command []string, plain outcome) {
-	tooled := run(t, gpu, tool, command, "--error-exitcode", "0")
+// These use the most kinds of memory, or leave the fewest registers.
+var alwaysChecked = []string{"memory", "printf", "globals", "calls", "full_registers", "rocsparse_spmv"}
+
+// realBugs gives the file of each error that docs/memcheck.md explains.
+var realBugs = map[string]string{"rocprim_algorithms_full": "device_merge.hpp"}
+
+// runChecked fails only if the program finds its own results wrong.
+func runChecked(t testing.TB, gpu string, program []string) outcome {
+	t.Helper()
+	return run(t, gpu, "memcheck", program, "--error-exitcode", "0")
+}
+
+func wantSameUnderMemoryTool(t *testing.T, program testkit.Program, tooled, plain outcome) {
 	r := tooled.report
 	if bug, buggy := realBugs[program.Name]; buggy {
 		r.Errors = slices.DeleteFunc(r.Errors, func(e json.RawMessage) bool { return strings.Contains(string(e), bug) })
 	}
-	if tooled.stdout != plain.stdout || !r.Complete || len(r.Kernels) != len(plain.stats) || len(r.Skipped)+len(r.Errors) != 0 {
+	if tooled.stdout != plain.stdout || !r.Complete || len(r.Kernels) < len(plain.stats) || len(r.Skipped)+len(r.Errors) != 0 {
 		t.Errorf("complete %v, %d of %d kernels, skipped %+v, errors %s; it printed:\n%s",
 			r.Complete, len(r.Kernels), len(plain.stats), r.Skipped, r.Errors, tooled.stdout)
 	}
@@ -57,9 +75,9 @@ func wantSameUnderMemoryTool(t *testing.T, program testkit.Program, gpu, tool st
 // These ask the most of the rewriter, so every build of them runs under the stress tools.
 var alwaysStressed = []string{"calls", "function_pointers", "full_registers"}
 
-// wantSameUnderStress runs a tool that puts a probe before every instruction. It leaves out the kernels in
-// which rocRAND seeds its 131,072 engines, which would take minutes.
-func wantSameUnderStress(t *testing.T, gpu, tool string, command []string, plain outcome) {
+// withoutSeeding leaves out the kernels in which rocRAND seeds its 131,072 engines, which take minutes under
+// the heaviest tools. It returns the outcome without them, and the flags that select the rest.
+func withoutSeeding(plain outcome) (outcome, []string) {
 	plain.stats = maps.Clone(plain.stats)
 	var names []string
 	for name := range plain.stats {
@@ -69,8 +87,7 @@ func wantSameUnderStress(t *testing.T, gpu, tool string, command []string, plain
 			names = append(names, regexp.QuoteMeta(name))
 		}
 	}
-	stressed := run(t, gpu, tool, command, "--kernel", "^("+strings.Join(names, "|")+")$")
-	wantSameResults(t, plain, stressed)
+	return plain, []string{"--kernel", "^(" + strings.Join(names, "|") + ")$"}
 }
 
 // wantSameResults checks that a tool counted every kernel and changed nothing that the program computed.

@@ -26,7 +26,7 @@ import (
 // handWritten assembles a kernel for gfx908 that stores v1. Lines end with ";", and s2 holds the group's number.
 func handWritten(t testing.TB, body, outside string) launch {
 	t.Helper()
-	w := &writer{shape: shape{lanes: 64, sgprs: 40, vgprs: 8, group: 64}, gpu: gfx908(t)}
+	w := &writer{shape: shape{lanes: 64, sgprs: 40, vgprs: 8, group: 64}, gpu: gfx908()}
 	w.line(".text\n.globl k\n.protected k\n.p2align 8\n.type k,@function\nk:")
 	w.line("s_load_dwordx2 s[0:1], s[0:1], 0\nv_lshl_add_u32 v0, s2, 6, v0\nv_mov_b32 v1, v0\nv_lshlrev_b32 v0, 2, v0\ns_waitcnt 0")
 	w.line("%s\nglobal_store_dword v0, v1, s[0:1]\ns_endpgm\n.size k, .-k\n%s", body, outside)
@@ -127,7 +127,7 @@ func TestHandWrittenCodeKeepsWorking(t *testing.T) {
 func TestAKernelThatSynchronisesItsGridKeepsItsOccupancy(t *testing.T) {
 	// 24 VGPRs are the most at full occupancy, and the probes want more.
 	s := shape{target: "gfx908", lanes: 64, sgprs: 40, vgprs: 24, group: 64, statements: 4}
-	source := randomKernel(s, gfx908(t), 1)
+	source := randomKernel(s, gfx908(), 1)
 	for _, cooperative := range []bool{false, true} {
 		if cooperative {
 			source = strings.Replace(source, "global}]", "global}, {.size: 8, .offset: 8, .value_kind: hidden_multigrid_sync_arg}]", 1)

@@ -155,14 +155,14 @@ func mutate(t *testing.T, original []byte, random *rand.Rand, padding bool) (ima
 		}
 		if len(waits) > 0 {
 			at := waits[random.IntN(len(waits))]
-			changed[f.Name] = remove(t, set, code, at)
+			changed[f.Name] = remove(set, code, at)
 		}
 	}
 	return image, changed
 }
 
 // remove takes the one-word instruction at an offset out of a function, and mends the branches across it.
-func remove(t *testing.T, set *isa.Set, code []byte, at int) string {
+func remove(set *isa.Set, code []byte, at int) string {
 	removed, _ := set.Decode(code[at:])
 	hasAddresses := false
 	moved := slices.Clone(code[:0])

@@ -22,6 +22,8 @@ func (counter) Instrument(k *tool.Kernel) error {
 	return nil
 }
 
+var _ tool.Finisher = counter{}
+
 func (counter) Finish(r *results.Results) error {
 	for _, kernel := range r.Kernels {
 		var sum uint64

@@ -32,7 +32,7 @@ func FormatHIP(message []byte) (text []byte, isError bool) {
 		case letter == "%" || len(message) == 0:
 		case letter == "s":
 			values = append(values, str())
-		case strings.Contains("fFeEgGaA", letter):
+		case strings.ContainsAny(letter, "fFeEgGaA"):
 			values = append(values, math.Float64frombits(word()))
 		case strings.ContainsAny(spec, "ljztp"):
 			values = append(values, int64(word()))

@@ -92,11 +92,13 @@ func TestPluginAndBinaryRouteAgreeOnTheBytesTouched(t *testing.T) {
 		builds = append(builds, "gfx908 -O0", "gfx942 -O3", "gfx1030 -O3", "gfx1100 -O3 -mwavefrontsize64", "gfx1100 -O0")
 	}
 	source, launch := read(testdata("accesses.hip")), launcher(t)
-	markedLine := strings.Count(source[:strings.Index(source, "// marked")], "\n") + 1
+	beforeMark, _, _ := strings.Cut(source, "// marked")
+	markedLine := strings.Count(beforeMark, "\n") + 1
 	for _, build := range builds {
 		t.Run(build, func(t *testing.T) {
 			t.Parallel()
-			gpu, flags := strings.Fields(build)[0], append(strings.Fields(build)[1:], "-gline-tables-only")
+			words := strings.Fields(build + " -gline-tables-only")
+			gpu, flags := words[0], words[1:]
 			command := func(flags ...string) []string {
 				return append([]string{launch, write(t, "module", testkit.CompileKernel(t, gpu, source, flags...))}, accessKernels...)
 			}

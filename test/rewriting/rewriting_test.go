@@ -88,7 +88,7 @@ func wantLegal(t *testing.T, original *codeobj.Object, selected selection, with 
 			t.Errorf("verify has %d findings, the first: %v", len(fresh), fresh[0])
 		}
 	}
-	clearStrayBits(t, rewritten)
+	clearStrayBits(rewritten)
 	verdict := judge.CheckWithout(t, image, codeobj.OriginalSuffix)
 	if objections := verdict.Findings(); len(objections) > 0 && len(without(objections, judge.Check(t, original.Image()).Findings())) == 0 {
 		verdict.Hazards, verdict.Waits = verdict.Hazards+verdict.Waits-len(objections), 0
@@ -102,7 +102,7 @@ func without[T comparable](all, known []T) []T {
 
 // clearStrayBits changes an object's image so that LLVM 22 can read clang 15's v_permlanex16_b32,
 // which it takes for no instruction in the original too.
-func clearStrayBits(t *testing.T, obj *codeobj.Object) {
+func clearStrayBits(obj *codeobj.Object) {
 	set := testkit.Must(isa.For(obj.Target.Processor, 0))
 	for _, f := range obj.Functions {
 		for code := obj.Code(f.Address)[:f.Size]; len(code) >= 4 && set.Has(isa.VPermlanex16B32); {
