@@ -343,7 +343,7 @@ type leafCall struct {
 var leafCalls = []leafCall{
 	{name: "empty-leaf", row: "changes no register"},
 	{name: "leaf-changing-8-VGPRs", row: "changes eight VGPRs, of which three are live", vgprs: 8},
-	{name: "leaf-spilling-3-VGPRs", row: "does the same in a kernel with no register to spare", vgprs: 8, spill: true},
+	{name: "leaf-spilling-8-VGPRs", row: "changes those eight where every register is live and none is spare", vgprs: 8, spill: true},
 	{name: "leaf-changing-an-SGPR-pair", row: "changes a live pair of SGPRs", changesPair: true},
 	{name: "leaf-with-a-parameter", row: "takes a 32-bit parameter, whose register is live", takesDword: true},
 	{name: "leaf-that-runs-idle", row: "also runs where EXEC is 0", idle: true},

@@ -80,6 +80,7 @@ type machine struct {
 	mu         sync.Mutex
 	dispatches []vgpu.Dispatch
 	faults     []vgpu.Fault
+	killLast   context.CancelFunc
 }
 
 // start makes a machine from config, in which it fills what is missing.
@@ -101,6 +102,8 @@ func (p platform) start(t testing.TB, config vgpu.Config) *machine {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		m.faults = append(m.faults, f)
+		// ROCm 5.2 does not always abort a program that keeps polling a stream.
+		time.AfterFunc(5*time.Second, m.killLast)
 	}
 	m.GPU = testkit.Must(vgpu.Start(config))
 	t.Cleanup(func() {
@@ -124,6 +127,9 @@ func (m *machine) reports() ([]vgpu.Dispatch, []vgpu.Fault) {
 func (m *machine) command(program string, arguments ...string) *exec.Cmd {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
 	m.t.Cleanup(cancel)
+	m.mu.Lock()
+	m.killLast = cancel
+	m.mu.Unlock()
 	command := exec.CommandContext(ctx, program, arguments...)
 	command.Env, command.Dir, command.WaitDelay = m.env, m.t.TempDir(), time.Minute
 	return command
