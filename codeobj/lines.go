@@ -132,9 +132,13 @@ func (o *Object) readRows(r *dwarf.LineReader, files map[*dwarf.LineFile]int32, 
 	rows := make([]lineRow, 0, size/bytesPerRow)
 	var sequences [][]lineRow
 	var e dwarf.LineEntry
+	lastFile, file := e.File, files[e.File]
 	for start := 0; r.Next(&e) == nil; {
+		if e.File != lastFile {
+			lastFile, file = e.File, files[e.File]
+		}
 		if !e.EndSequence {
-			rows = append(rows, lineRow{e.Address, files[e.File], uint32(e.Line), uint32(e.Column)})
+			rows = append(rows, lineRow{e.Address, file, uint32(e.Line), uint32(e.Column)})
 			continue
 		}
 		if rows = append(rows, lineRow{address: e.Address, file: noFile}); o.Code(rows[start].address) != nil {

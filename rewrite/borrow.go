@@ -38,6 +38,7 @@ type loan struct {
 	stored  []isa.Reg // VGPRs that AGPRs or scratch hold
 	waits   bool      // a load may still write one of the registers
 	outer   site
+	room    [2][4]isa.Reg // spares the usual loan two more allocations
 }
 
 // Borrow lends registers for the code that body emits. It takes, in this order, registers
@@ -103,6 +104,7 @@ func (b *Builder) close(l *loan) {
 // lend chooses the registers and pins them.
 func (b *Builder) lend(need Need) *loan {
 	l := &loan{}
+	l.Pairs, l.SGPRs = l.room[0][:0], l.room[1][:0]
 	for range need.Quads {
 		l.Quads = append(l.Quads, b.take(l, isa.Scalar, 4))
 	}
@@ -136,9 +138,7 @@ func (b *Builder) busy() flow.RegSet {
 
 // spare finds registers that need no saving, and pins them.
 func (b *Builder) spare(l *loan, file isa.File, n int, at price) (isa.Reg, bool) {
-	r, ok := b.preferSettled(l, b.busy(), func(avoid *flow.RegSet) (isa.Reg, bool) {
-		return b.pool.find(file, n, at, avoid)
-	})
+	r, ok := b.preferSettled(l, file, n, at, b.busy())
 	if ok {
 		b.pool.use(r)
 		b.pinned.Add(r)
@@ -147,14 +147,14 @@ func (b *Builder) spare(l *loan, file isa.File, n int, at price) (isa.Reg, bool)
 }
 
 // preferSettled searches first among the registers that no load is about to write.
-func (b *Builder) preferSettled(l *loan, avoid flow.RegSet, search func(*flow.RegSet) (isa.Reg, bool)) (isa.Reg, bool) {
+func (b *Builder) preferSettled(l *loan, file isa.File, n int, at price, avoid flow.RegSet) (isa.Reg, bool) {
 	unsettled := avoid
 	if unsettled.Merge(&b.state.InFlight) {
-		if r, ok := search(&unsettled); ok {
+		if r, ok := b.pool.find(file, n, at, &unsettled); ok {
 			return r, true
 		}
 	}
-	r, ok := search(&avoid)
+	r, ok := b.pool.find(file, n, at, &avoid)
 	l.waits = l.waits || ok && b.state.InFlight.Has(r)
 	return r, ok
 }
@@ -163,9 +163,7 @@ func (b *Builder) preferSettled(l *loan, avoid flow.RegSet, search func(*flow.Re
 func (b *Builder) victim(l *loan, file isa.File, n int) isa.Reg {
 	avoid := b.pinned
 	avoid.Add(isa.VCC) // restoring it by halves would leave vccz stale
-	r, ok := b.preferSettled(l, avoid, func(avoid *flow.RegSet) (isa.Reg, bool) {
-		return b.pool.find(file, n, occupancy, avoid)
-	})
+	r, ok := b.preferSettled(l, file, n, occupancy, avoid)
 	if !ok {
 		b.fail(errors.New("a probe needs more registers than the kernel can have"))
 		return isa.Reg{File: file, Count: uint16(n)}

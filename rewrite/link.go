@@ -89,16 +89,18 @@ func Extend(obj *codeobj.Object, kernels []*Moved, note func(totals []uint64) (c
 	if err != nil {
 		return nil, err
 	}
-	size := tailPadding
-	for _, m := range kernels {
-		size += len(m.text) + codeobj.EntryAlignment
+	size, rows, lines := tailPadding, 0, make([][]codeobj.LineRow, len(kernels))
+	for i, m := range kernels {
+		lines[i] = m.originalLines(obj)
+		size, rows = size+len(m.text)+codeobj.EntryAlignment, rows+len(lines[i])
 	}
 	l.graft.Text = make([]byte, 0, size)
+	l.graft.Lines = slices.Grow(l.graft.Lines, rows+rows/8) // probes out of line add some
 	totals := make([]uint64, len(kernels))
 	for i, m := range kernels {
 		var start int
 		start, totals[i] = l.addMoved(m)
-		l.graft.Lines = m.appendLines(l.graft.Lines, obj, start)
+		l.graft.Lines = m.appendLines(l.graft.Lines, lines[i], start)
 	}
 	base := obj.ExtensionAddress()
 	for _, f := range l.finish() {
@@ -116,17 +118,18 @@ func Extend(obj *codeobj.Object, kernels []*Moved, note func(totals []uint64) (c
 	return image, err
 }
 
-// appendLines gives the moved code, which lies at start, the source lines of its origin.
-func (m *Moved) appendLines(rows []codeobj.LineRow, obj *codeobj.Object, start int) []codeobj.LineRow {
-	original := obj.Lines(m.extents[0][0], m.extents[0][1])
+func (m *Moved) originalLines(obj *codeobj.Object) []codeobj.LineRow {
+	rows := obj.Lines(m.extents[0][0], m.extents[0][1])
 	for _, extent := range m.extents[1:] {
-		original = append(original, obj.Lines(extent[0], extent[1])...)
+		rows = append(rows, obj.Lines(extent[0], extent[1])...)
 	}
+	return rows
+}
+
+// appendLines gives the moved code, which lies at start, the source lines of its origin.
+func (m *Moved) appendLines(rows, original []codeobj.LineRow, start int) []codeobj.LineRow {
 	if len(original) == 0 {
 		return rows
-	}
-	if cap(rows)-len(rows) < len(original) { // append grows large slices by too little
-		rows = slices.Grow(rows, len(rows)+len(original))
 	}
 	add := func(offset int, line codeobj.Line) {
 		if len(rows) == 0 || rows[len(rows)-1].Line != line {

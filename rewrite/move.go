@@ -49,7 +49,7 @@ func newMover(p *Plan, inPlace bool) *mover {
 		}
 		size += len(block.Insts) + 1
 	}
-	m.items, m.states = slices.Grow(m.items, size+size/16), m.buffers.states
+	m.items, m.states, m.detours = slices.Grow(m.items, size+size/16), m.buffers.states, m.buffers.detours
 	return m
 }
 
@@ -57,6 +57,7 @@ func newMover(p *Plan, inPlace bool) *mover {
 type buffers struct {
 	items   []item
 	states  []flow.State
+	detours []detour
 	nodes   []hazard.Node
 	itemOf  []int32
 	offsets []int
@@ -66,7 +67,7 @@ type buffers struct {
 var spareBuffers = sync.Pool{New: func() any { return &buffers{} }}
 
 func (m *mover) release() {
-	m.buffers.items, m.buffers.states = m.items[:0], m.states[:0]
+	m.buffers.items, m.buffers.states, m.buffers.detours = m.items[:0], m.states[:0], m.detours[:0]
 	spareBuffers.Put(m.buffers)
 }
 
@@ -187,7 +188,8 @@ func (m *mover) moveBlock(block, following *flow.Block) {
 		case len(here) == 0:
 			m.moveInst(inst, i, probes)
 		default:
-			m.surround(here, i, func() { m.moveInst(inst, i, probes) })
+			later := probes // a closure over probes would put it on the heap for every block
+			m.surround(here, i, func() { m.moveInst(inst, i, later) })
 			m.runAt(here, after, i+1)
 		}
 	}

@@ -2,6 +2,7 @@ package rewriting
 
 import (
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"syscall"
@@ -52,29 +53,41 @@ func cpuTime(b *testing.B) time.Duration {
 }
 
 // BenchmarkGrowth reports how much more ten times the input costs: ten times as many kernels, and one
-// kernel of ten times as many loops.
+// kernel of ten times as many loops. The command is timed less its start-up. The package is timed in
+// one process, where the small input finds its buffers and caches warm.
 func BenchmarkGrowth(b *testing.B) {
 	for name, shape := range map[string][2][2]int{"kernels": {{300, 10}, {3000, 10}}, "length": {{1, 1000}, {1, 10000}}} {
-		b.Run(name, func(b *testing.B) {
-			small, large := synthetic(b, shape[0][0], shape[0][1]), synthetic(b, shape[1][0], shape[1][1])
-			var smallTimes, largeTimes time.Duration
-			for b.Loop() {
-				for range 10 {
-					smallTimes += timeInstrument(b, small)
+		least, small, large := synthetic(b, 1, 1), synthetic(b, shape[0][0], shape[0][1]), synthetic(b, shape[1][0], shape[1][1])
+		for way, measure := range map[string]func(*testing.B, *codeobj.Object) float64{"command": timeCommand, "package": timeInstrument} {
+			b.Run(name+"/"+way, func(b *testing.B) {
+				var smallTimes, largeTimes float64
+				for b.Loop() {
+					for range 10 {
+						smallTimes += measure(b, small) - measure(b, least)
+					}
+					largeTimes += measure(b, large) - measure(b, least)
 				}
-				largeTimes += timeInstrument(b, large)
-			}
-			b.ReportMetric(10*float64(largeTimes)/float64(smallTimes), "times-the-cpu")
-		})
+				b.ReportMetric(10*largeTimes/smallTimes, "times-the-cpu")
+			})
+		}
 	}
 }
 
-func timeInstrument(b *testing.B, obj *codeobj.Object) time.Duration {
+func timeCommand(b *testing.B, obj *codeobj.Object) float64 {
+	in := filepath.Join(b.TempDir(), "in")
+	if err := os.WriteFile(in, obj.Image(), 0o666); err != nil {
+		b.Fatal(err)
+	}
+	seconds, _ := cost(b, testkit.Wavegraft(b), "instrument", in, "--tool", "blocks", "-o", in+".out")
+	return seconds
+}
+
+func timeInstrument(b *testing.B, obj *codeobj.Object) float64 {
 	start := cpuTime(b)
 	if _, skipped, err := tool.Instrument(obj, func(*codeobj.Kernel) bool { return true }, blocks.Tool{}); err != nil || len(skipped) > 0 {
 		b.Fatal(skipped, err)
 	}
-	return cpuTime(b) - start
+	return (cpuTime(b) - start).Seconds()
 }
 
 // synthetic returns an object of so many kernels, each with so many loops that hold a load and a divergent branch.
