@@ -249,7 +249,7 @@ func anyOperand(in Inst, test func(Role, Operand) bool) bool {
 }
 
 var unparsable = regexp.MustCompile(`invalid_|/\*|attr(3[3-9]|[4-6]\d)|s_set_gpr_idx_.*0x|TH_ATOMIC_(0x|CASCADE|NT_RETURN)|th:0x|scale_offset| nv$|` +
-	`v_fmac_f16_e64.*op_sel|(ldexp_f16|[fb][pf]8)_sdwa.*sext|v_movrels.*_sdwa|v_dual_cndmask_b32 v\d+, vcc_lo`)
+	`v_fmac_f16_e64.*op_sel|(ldexp_f16|[fb][pf]8)_sdwa.*sext|v_movrels.*_sdwa|v_dual_cndmask_b32 v\d+, vcc_lo|ldexp_f16_e64_dpp .*0\.15915494`)
 
 // assemblerIsStricter finds what Build lets pass: graphics fields that do not go together, odd
 // modifiers, and constants whose text llvm-mc cannot read back.
@@ -262,12 +262,13 @@ func assemblerIsStricter(in Inst) bool {
 }
 
 // assemblerIsLaxer finds what llvm-mc takes though the hardware cannot: a lane mask or a result in a
-// register that cannot hold one, a vector source for a scalar operation, or DPP on a pair of registers.
+// register that cannot hold one, a vector source for a scalar operation, DPP on a pair of registers,
+// or in VOPD the lds_direct that it refuses elsewhere.
 func assemblerIsLaxer(in Inst) bool {
 	return anyOperand(in, func(role Role, o Operand) bool {
 		return (role == SDst || o.Type == LaneMask) && (o.Reg.File == Special || o.Reg == M0 || role == Src2 && o.Reg.Overlaps(Exec)) ||
 			in.Is(Indexed) && o.Reg.File == Special || in.Encoding() == DPP && role == VDst && o.Reg.Count == 2 ||
-			strings.HasPrefix(in.Mnemonic(), "v_s_") && o.Reg.File == Vector
+			strings.HasPrefix(in.Mnemonic(), "v_s_") && o.Reg.File == Vector || in.Op() == VDual && o.Reg == LDSDirect
 	})
 }
 

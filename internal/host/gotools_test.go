@@ -62,12 +62,14 @@ func receive(t testing.TB, flags string, command ...string) *invocation {
 
 func TestEachRecordArrivesOnceAndInOrder(t *testing.T) {
 	t.Parallel()
+	all := func(count int) string {
+		return fmt.Sprintf("right\n%d records, %d waves, 1 dispatches, 1 GPUs\n", 8*count, count)
+	}
 	for flags, count := range map[string]int{"": 16384, "--ring-slots 4": 2048, "--slow 256": 2048, "--ring-slots 4 --slow 256 --ask --seed 3": 512} {
-		if testkit.Full() {
-			count = 16384
+		receive(t, flags, waves(t, fmt.Sprint("first ", count))...).exits(0).prints(all(count))
+		if testkit.Full() { // without the race detector, under which waiting waves take minutes to emulate
+			runTool(t, goTool(t, "internal/host/testdata/receiver"), "--no-host-atomics "+flags, waves(t, "first 16384")...).exits(0).prints(all(16384))
 		}
-		receive(t, flags, waves(t, fmt.Sprint("first ", count))...).exits(0).
-			prints(fmt.Sprintf("right\n%d records, %d waves, 1 dispatches, 1 GPUs\n", 8*count, count))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync"
 
 	"github.com/wavegraft/wavegraft/internal/cc"
 	"github.com/wavegraft/wavegraft/internal/vgpu"
@@ -54,11 +55,14 @@ func (g *virtualGPU) close() error {
 
 // statsLog writes a line of JSON per dispatch, once it is opened.
 type statsLog struct {
+	mu     sync.Mutex // the emulator is already running when it is opened
 	file   *os.File
 	buffer *bufio.Writer
 }
 
 func (l *statsLog) open(path string) (err error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.file, err = os.Create(path); err != nil {
 		return fmt.Errorf("--stats: %w", err)
 	}
@@ -68,6 +72,8 @@ func (l *statsLog) open(path string) (err error) {
 
 // add leaves out what has no name: the runtime's copy routines, and the collectors of counts.
 func (l *statsLog) add(d vgpu.Dispatch) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	if l.buffer == nil || d.Kernel == "" {
 		return
 	}
