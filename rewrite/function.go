@@ -159,8 +159,8 @@ func (p *Plan) keepFor(f *Function) {
 func (p *pool) admit(f *Function) error {
 	sgprs, vgprs := isa.S(0, max(f.sgprs, int(stackPointer.Index)+1)), isa.V(0, max(f.vgprs, f.argumentDwords()))
 	if int(sgprs.Count) > p.scalar.most || int(vgprs.Count) > p.vector.most {
-		return fmt.Errorf("%s needs %d VGPRs and %d SGPRs, and this kernel can have only %d and %d",
-			f.Name, vgprs.Count, sgprs.Count, p.vector.most, p.scalar.most)
+		return fmt.Errorf("%s needs %d VGPRs and %d SGPRs, and this kernel can have only %d and %d %s",
+			f.Name, vgprs.Count, sgprs.Count, p.vector.most, p.scalar.most, p.limitedBy)
 	}
 	p.use(sgprs)
 	p.use(vgprs)

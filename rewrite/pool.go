@@ -25,7 +25,8 @@ type pool struct {
 
 	execHiIsFree func() bool
 	forceSpills  bool
-	usesTop      bool // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
+	limitedBy    string // why there can be no more registers
+	usesTop      bool   // inserted code needs VCC or flat scratch, which lie at the top of the SGPRs
 	needsScratch bool
 	spillBase    int // where in a lane's scratch the kept vectors lie
 	keptDwords   int
@@ -71,7 +72,9 @@ func newPool(p *Plan, live *flow.Liveness) *pool {
 
 	waves := gpu.Occupancy(result.was)
 	launches := gpu.MaxVGPRs(descriptor.Lanes(), p.Kernel.Metadata.MaxGroupSize, descriptor.WGPMode())
+	result.limitedBy = "at its largest workgroup size"
 	if p.synchronisesGrid() {
+		result.limitedBy = "since it synchronises its grid, and must keep its occupancy"
 		launches = min(launches, gpu.VGPRsForOccupancy(descriptor.Lanes(), waves))
 		result.allow(waves)
 		result.scalar.most = result.scalar.free

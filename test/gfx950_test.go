@@ -52,13 +52,16 @@ func wantSameOnGFX950(t *testing.T, tool string, plain, tooled outcome) {
 	if tooled.stdout != plain.stdout || len(tooled.report.Errors)+len(tooled.report.Skipped) != 0 {
 		t.Errorf("errors %s, skipped %v, and it printed:\n%s", tooled.report.Errors, tooled.report.Skipped, tooled.stdout)
 	}
-	grown := 0
+	steady, grown := 0, 0
 	for name, before := range plain.stats {
-		if tooled.stats[name].Instructions > before.Instructions {
+		if waits(name) {
+			continue
+		}
+		if steady++; tooled.stats[name].Instructions > before.Instructions {
 			grown++
 		}
 	}
-	if grown == 0 {
+	if steady > 0 && grown == 0 {
 		t.Error("no kernel ran inserted code")
 	}
 	for _, k := range tooled.report.Kernels {

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -27,17 +26,16 @@ func TestProbesCountBlocksAndChangeNothing(t *testing.T) {
 			t.Run(program.Name+"/"+chain.String(), func(t *testing.T) {
 				t.Parallel()
 				command, out := program.Build(t, chain), t.TempDir()
-				plain := run(t, chain.Target, "", command)
-				var kernels []string
-				for name := range plain.stats {
-					if !strings.Contains(name, "init_engines_kernel") { // which would take minutes
-						kernels = append(kernels, regexp.QuoteMeta(name))
+				plain, filter := withoutSeeding(run(t, chain.Target, "", command))
+				stdout, _ := wavegraft(t, slices.Concat([]string{"run", "--gpu", chain.Target, "--timeout", "4m", "-o", out,
+					"--tool", "blocks", "--tool", probe}, filter, []string{"--"}, command)...)
+				r := readReport(t, out)
+				for _, skipped := range r.Skipped {
+					if program.Name != "cooperative" || !strings.Contains(skipped.Reason, "must keep its occupancy") {
+						t.Errorf("skipped %+v", skipped)
 					}
 				}
-				stdout, _ := wavegraft(t, append([]string{"run", "--gpu", chain.Target, "--timeout", "4m", "-o", out,
-					"--tool", "blocks", "--tool", probe, "--kernel", "^(" + strings.Join(kernels, "|") + ")$", "--"}, command...)...)
-				r := readReport(t, out)
-				if stdout != plain.stdout || !r.Complete || len(r.Skipped) != 0 || len(r.Kernels) != len(kernels) {
+				if stdout != plain.stdout || !r.Complete || len(r.Kernels)+len(r.Skipped) != len(plain.stats) {
 					t.Fatalf("complete %v, skipped %+v; it printed:\n%s", r.Complete, r.Skipped, stdout)
 				}
 				var want, got [2]uint64
