@@ -59,7 +59,9 @@ func (b *Builder) CallRoutine(r *Routine, pass, take func(Temps)) {
 // copyOf returns the start of a copy that keeps all that the present site needs.
 func (b *Builder) copyOf(r *Routine, t Temps) Label {
 	i := slices.IndexFunc(b.routines, func(c *routineCopy) bool {
-		return c.Routine == r && c.site.spilled == b.spilled && c.site.observed == b.observed && slices.Equal(c.temps.registers(), t.registers())
+		// Together the callers may need every SGPR. A dead M0 is then the only way to scratch, so the rare caller that needs it stays apart.
+		return c.Routine == r && c.site.spilled == b.spilled && c.site.observed == b.observed &&
+			c.site.state.Live.Has(isa.M0) == b.state.Live.Has(isa.M0) && slices.Equal(c.temps.registers(), t.registers())
 	})
 	if i < 0 {
 		i = len(b.routines)

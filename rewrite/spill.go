@@ -29,16 +29,20 @@ func (b *Builder) transfer(way direction, vgprs []isa.Reg) {
 		})
 	default:
 		b.pool.spillDwords, b.pool.needsScratch = max(b.pool.spillDwords, end), true
-		b.throughScratch(way, vgprs, b.pool.keptDwords+b.spilled)
+		b.throughScratch(way, vgprs, b.pool.keptDwords+b.spilled, none)
 	}
 }
 
 // throughScratch uses the dwords from first on, of those that lie above the kernel's own.
-func (b *Builder) throughScratch(way direction, vgprs []isa.Reg, first int) {
+// lent is an SGPR for the address, or none.
+func (b *Builder) throughScratch(way direction, vgprs []isa.Reg, first int, lent isa.Reg) {
 	offset := b.pool.spillBase + 4*first
 	var address []isa.Arg
 	if offset+4*len(vgprs) > b.dialect.bareScratch {
-		r, parking := b.addressRegister()
+		r, parking := lent, none
+		if lent == none {
+			r, parking = b.addressRegister()
+		}
 		if parking != none {
 			b.Op(isa.SMovB32, parking, r.Operand())
 			defer func() {
@@ -74,15 +78,21 @@ func (b *Builder) inAllLanes(body func()) {
 	})
 }
 
+// parkingPlace returns a dead register that can hold an SGPR's value but be no address, or none.
+func (b *Builder) parkingPlace() isa.Reg {
+	switch {
+	case !b.state.Live.Has(isa.M0):
+		return isa.M0
+	case b.pool.execHiIsFree():
+		return isa.ExecHi
+	}
+	return none
+}
+
 // addressRegister finds an SGPR for a scratch address: a dead one, or one whose value can
 // wait in a register that is no address itself.
 func (b *Builder) addressRegister() (r, parking isa.Reg) {
-	switch {
-	case !b.state.Live.Has(isa.M0):
-		parking = isa.M0
-	case b.pool.execHiIsFree():
-		parking = isa.ExecHi
-	}
+	parking = b.parkingPlace()
 	outer, l, dead := b.pinned, &loan{}, false
 	if parking == none || !b.pool.forceSpills {
 		r, dead = b.spare(l, isa.Scalar, 1, occupancy)

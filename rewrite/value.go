@@ -78,13 +78,21 @@ func (b *Builder) withVector(v *keptVector, use use, body func(isa.Reg)) {
 		body(v.reg)
 		return
 	}
-	b.Borrow(Need{VGPRs: 1}, func(t Temps) {
+	need := Need{VGPRs: 1}
+	if b.parkingPlace() == none {
+		need.SGPRs = 1 // for the address; Borrow can save one even where none is dead
+	}
+	b.Borrow(need, func(t Temps) {
+		address := none
+		if need.SGPRs > 0 {
+			address = t.SGPRs[0]
+		}
 		if use.reads {
-			b.throughScratch(restore, []isa.Reg{t.VGPRs}, v.scratch)
+			b.throughScratch(restore, []isa.Reg{t.VGPRs}, v.scratch, address)
 		}
 		body(t.VGPRs)
 		if use.writes {
-			b.throughScratch(save, []isa.Reg{t.VGPRs}, v.scratch)
+			b.throughScratch(save, []isa.Reg{t.VGPRs}, v.scratch, address)
 		}
 	})
 }
