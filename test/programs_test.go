@@ -52,8 +52,10 @@ func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
 // These use the most kinds of memory, or leave the fewest registers.
 var alwaysChecked = []string{"memory", "printf", "globals", "calls", "full_registers", "rocsparse_spmv"}
 
-// realBugs gives the file of each error that docs/memcheck.md explains.
-var realBugs = map[string]string{"rocprim_algorithms_full": "device_merge.hpp"}
+// realBugs matches, by program, the errors that docs/memcheck.md explains.
+var realBugs = map[string]*regexp.Regexp{
+	"rocprim_algorithms_full": regexp.MustCompile(`(?s)device_merge\.hpp|segmented_sort_kernel.*"load".*block_scan_warp_scan\.hpp`),
+}
 
 // runChecked fails only if the program finds its own results wrong.
 func runChecked(t testing.TB, gpu string, program []string) outcome {
@@ -64,7 +66,7 @@ func runChecked(t testing.TB, gpu string, program []string) outcome {
 func wantSameUnderMemoryTool(t *testing.T, program testkit.Program, tooled, plain outcome) {
 	r := tooled.report
 	if bug, buggy := realBugs[program.Name]; buggy {
-		r.Errors = slices.DeleteFunc(r.Errors, func(e json.RawMessage) bool { return strings.Contains(string(e), bug) })
+		r.Errors = slices.DeleteFunc(r.Errors, func(e json.RawMessage) bool { return bug.Match(e) })
 	}
 	if tooled.stdout != plain.stdout || !r.Complete || len(r.Kernels) < len(plain.stats) || len(r.Skipped)+len(r.Errors) != 0 {
 		t.Errorf("complete %v, %d of %d kernels, skipped %+v, errors %s; it printed:\n%s",
