@@ -40,9 +40,16 @@ func (w *wave) execute(n *node) {
 		return
 	}
 	code := n.compiled()
+	if code == nil {
+		for i, step := range n.steps {
+			w.step = i
+			step(w)
+		}
+		return
+	}
 	for i := 0; i < len(n.steps); i++ {
 		window := noWindow
-		if code != nil && code.entries[i] != 0 && (w.usual || !code.floats && w.mode&modeIndexing == 0) {
+		if code.entries[i] != 0 && (w.usual || !code.floats && w.mode&modeIndexing == 0) {
 			if i = native.Enter(code.entries[i], &w.s, &w.Frame); i == len(n.steps) {
 				w.step = i
 				return

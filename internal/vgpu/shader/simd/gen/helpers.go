@@ -51,10 +51,10 @@ func span() {
 	least, greatest := inRegister(table(0xffffffff)), inRegister(table(0))
 	CMPQ(active, I8(-1))
 	JNE(LabelRef("masked"))
-	for i := range 8 {
-		x := inRegister(Mem{Base: s, Disp: 32 * i})
-		VPMINUD(x, least, least)
-		VPMAXUD(x, greatest, greatest)
+	for i := 0; i < 8; i += 2 { // by pairs, which halves the chain of dependent results
+		x, y := inRegister(Mem{Base: s, Disp: 32 * i}), inRegister(Mem{Base: s, Disp: 32*i + 32})
+		VPMINUD(inRegister(op(VPMINUD, x, y)), least, least)
+		VPMAXUD(inRegister(op(VPMAXUD, x, y)), greatest, greatest)
 	}
 	JMP(LabelRef("reduce"))
 	Label("masked")
