@@ -117,10 +117,11 @@ func (o *Object) readLines(info *debugInfo, entry *dwarf.Entry) (table *lineTabl
 		return table
 	}
 	folder, _ := entry.Val(dwarf.AttrCompDir).(string)
+	source, _ := entry.Val(dwarf.AttrName).(string)
 	indexes := make(map[*dwarf.LineFile]int32)
 	for i, file := range r.Files() {
 		indexes[file] = int32(i)
-		table.files = append(table.files, fullPath(folder, file))
+		table.files = append(table.files, fullPath(folder, source, file))
 	}
 	table.rows = o.readRows(r, indexes, size)
 	return table
@@ -169,11 +170,16 @@ func appendRow(rows []lineRow, row lineRow) []lineRow {
 	return append(rows, row)
 }
 
-func fullPath(folder string, file *dwarf.LineFile) string {
+// fullPath takes the folder and the main source file of a unit.
+func fullPath(folder, source string, file *dwarf.LineFile) string {
 	if file == nil {
 		return ""
 	}
 	name := file.Name
+	// In version 5, debug/dwarf puts the folder even before a whole path, which LLVM writes for the main file.
+	if path.IsAbs(source) && name == path.Join(folder, source) {
+		return path.Clean(source)
+	}
 	onWindows := len(name) > 1 && (name[1] == ':' || name[0] == '\\')
 	// debug/dwarf has joined the unit's folder already, but in version 5 only to the files directly in it.
 	if path.IsAbs(name) || onWindows || folder == "" || strings.HasPrefix(name, path.Clean(folder)+"/") {

@@ -59,6 +59,20 @@ func wantSymbolizersFrames(t *testing.T, o *codeobj.Object) (depth int) {
 	return depth
 }
 
+// CMake names each source by its whole path, and compiles it in another folder.
+func TestASourceOutsideTheBuildFolderKeepsItsPath(t *testing.T) {
+	file := save(t, "kernel.cl", []byte("kernel void k(global int *p) {\n*p = 1;\n}\n"))
+	for _, folder := range []string{"/elsewhere", path.Join(path.Dir(file), "build"), path.Dir(file)} {
+		for _, debug := range []string{"-gdwarf-4", "-gdwarf-5", "-gline-tables-only"} {
+			o := parse(t, []byte(run(t, "", testkit.LLVM(t, "clang"), "--target=amdgcn-amd-amdhsa", "-mcpu=gfx908", "-nogpulib", "-O2",
+				debug, "-fdebug-compilation-dir="+folder, file, "-o", "-")))
+			if line, _ := o.Line(o.Kernels[0].Entry); line.File != file {
+				t.Errorf("with %s in %s, the kernel is in %q", debug, folder, line.File)
+			}
+		}
+	}
+}
+
 func TestFramesEqualTheSymbolizers(t *testing.T) {
 	dwarf5 := compile(t, "gfx90a", "-mcode-object-version=5", "-g")
 	for name, o := range map[string]*codeobj.Object{
