@@ -77,7 +77,7 @@ func Solve(nodes int, edges []Edge, counted []bool, counts []uint64) error {
 			leaf = other
 		}
 	}
-	if slices.Max(open) > 0 {
+	if slices.ContainsFunc(open, func(edges int) bool { return edges > 0 }) {
 		return ErrInconsistent
 	}
 	return nil
