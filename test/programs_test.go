@@ -44,7 +44,14 @@ func TestToolsCountExactlyAndChangeNothing(t *testing.T) {
 			})
 		}
 		if testkit.Full() || slices.Contains(alwaysChecked, program.Name) {
-			t.Run("memcheck", func(t *testing.T) { wantSameUnderMemoryTool(t, program, runChecked(t, chain.Target, command), plain) })
+			t.Run("memcheck", func(t *testing.T) {
+				checked := run(t, chain.Target, "memcheck", command, "--error-exitcode", "0")
+				if errors := checked.report.Errors; realBugs[program.Name] != nil && chain == testkit.Plain &&
+					(len(errors) != 1 || !strings.Contains(string(errors[0]), "device_merge.hpp")) {
+					t.Errorf("want only the known error in rocprim::merge, got %s", errors)
+				}
+				wantSameUnderMemoryTool(t, program, checked, plain)
+			})
 		}
 	})
 }
@@ -57,18 +64,12 @@ var realBugs = map[string]*regexp.Regexp{
 	"rocprim_algorithms_full": regexp.MustCompile(`(?s)device_merge\.hpp|segmented_sort_kernel.*"load".*block_scan_warp_scan\.hpp`),
 }
 
-// runChecked fails only if the program finds its own results wrong.
-func runChecked(t testing.TB, gpu string, program []string) outcome {
-	t.Helper()
-	return run(t, gpu, "memcheck", program, "--error-exitcode", "0")
-}
-
 func wantSameUnderMemoryTool(t *testing.T, program testkit.Program, tooled, plain outcome) {
 	r := tooled.report
 	if bug, buggy := realBugs[program.Name]; buggy {
 		r.Errors = slices.DeleteFunc(r.Errors, func(e json.RawMessage) bool { return bug.Match(e) })
 	}
-	if tooled.stdout != plain.stdout || !r.Complete || len(r.Kernels) < len(plain.stats) || len(r.Skipped)+len(r.Errors) != 0 {
+	if tooled.stdout != plain.stdout || !r.Complete || len(r.Kernels) != len(plain.stats) || len(r.Skipped)+len(r.Errors) != 0 {
 		t.Errorf("complete %v, %d of %d kernels, skipped %+v, errors %s; it printed:\n%s",
 			r.Complete, len(r.Kernels), len(plain.stats), r.Skipped, r.Errors, tooled.stdout)
 	}
